@@ -19,9 +19,9 @@ import polars as pl
 import pyarrow as pa
 
 import surefit as sf
-from surefit.tables.design import prepare
-from surefit.tables.files import read_table
-from surefit.tables.reading import Reading
+from surefit.design.dataset import prepare
+from surefit.io.files import read_table
+from surefit.io.reading import Reading
 
 FRAME_RATIO, FILE_RATIO, REPORT_SECONDS, HELP_SECONDS = 1.2, 1.5, 3.0, 0.3
 FIRST_REPORT = """

@@ -36,7 +36,7 @@ def response(eta: np.ndarray, family: str, rng: np.random.Generator) -> np.ndarr
 
 
 @dataclass(frozen=True)
-class Design:
+class Dataset:
     n: int
     p: int
     rho: float
@@ -56,13 +56,13 @@ class Design:
 
 
 DESIGNS = [
-    Design(n, p, rho)
+    Dataset(n, p, rho)
     for n, p in [(200, 60), (120, 100), (100, 500), (200, 1000)]
     for rho in (0, 0.5)
 ]
 FAMILY_DESIGNS = [
-    Design(n, p, rho) for n, p in [(900, 40), (200, 60), (200, 500)] for rho in (0, 0.5)
-] + [Design(100, 300, 0.5)]
+    Dataset(n, p, rho) for n, p in [(900, 40), (200, 60), (200, 500)] for rho in (0, 0.5)
+] + [Dataset(100, 300, 0.5)]
 
 
 def interval_figures(table, beta: np.ndarray) -> list[float]:
@@ -73,7 +73,7 @@ def interval_figures(table, beta: np.ndarray) -> list[float]:
     return [covered.mean(), covered[beta != 0].mean(), np.median(table.upper - table.lower), false]
 
 
-def selection_figures(path: sf.Path, design: Design, beta: np.ndarray) -> list[float]:
+def selection_figures(path: sf.Path, design: Dataset, beta: np.ndarray) -> list[float]:
     """At a marginal FDR of RATE: the share selected that is independent of y, and effects found."""
     index = path.mfdr().largest_under(RATE)
     chosen = path.coef[index] != 0
@@ -81,7 +81,7 @@ def selection_figures(path: sf.Path, design: Design, beta: np.ndarray) -> list[f
     return [np.sum(chosen & noise) / max(chosen.sum(), 1), np.sum(chosen & (beta != 0))]
 
 
-def row(design: Design, penalty: str, seeds: range) -> list[str]:
+def row(design: Dataset, penalty: str, seeds: range) -> list[str]:
     figures = []
     for seed in seeds:
         X, y, beta = design.sample(seed)
@@ -97,7 +97,7 @@ def interval_cells(means: np.ndarray) -> list[str]:
     return [f"{means[0]:.1%}", f"{means[1]:.1%}", f"{means[2]:.2f}", f"{means[3]:.1%}"]
 
 
-def family_row(design: Design, family: str, seeds: range) -> list[str]:
+def family_row(design: Dataset, family: str, seeds: range) -> list[str]:
     """A likelihood's intervals do not depend on the penalty, so the lasso's path serves for all."""
     intervals, selections = [], []
     for seed in seeds:

@@ -78,7 +78,7 @@ def test_the_kernel_can_be_left_and_resumed(monkeypatch):
         calls.append(path.solve_block(*arguments))
         return calls[-1]
 
-    monkeypatch.setattr("surefit.solve.quadratic.solve_block", counted)
+    monkeypatch.setattr("surefit.solvers.quadratic.solve_block", counted)
     fitted = sf.fit_path(*simulate(1500, 1300, effects=1300, rho=0), "mcp")
     assert len(calls) > 1
     assert fitted.converged.all()

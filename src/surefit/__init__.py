@@ -6,30 +6,30 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from surefit.api import fit as fit
     from surefit.api import fit_path as fit_path
-    from surefit.assess.blackbox import sure as sure
     from surefit.errors import ConvergenceWarning as ConvergenceWarning
     from surefit.errors import InputError as InputError
     from surefit.large.moments import Moments as Moments
-    from surefit.problem.penalties import MCP as MCP
-    from surefit.problem.penalties import SCAD as SCAD
-    from surefit.problem.penalties import ElasticNet as ElasticNet
-    from surefit.problem.penalties import Lasso as Lasso
-    from surefit.problem.penalties import LeastSquares as LeastSquares
-    from surefit.problem.penalties import Penalty as Penalty
-    from surefit.problem.penalties import Ridge as Ridge
+    from surefit.penalties.base import MCP as MCP
+    from surefit.penalties.base import SCAD as SCAD
+    from surefit.penalties.base import ElasticNet as ElasticNet
+    from surefit.penalties.base import Lasso as Lasso
+    from surefit.penalties.base import LeastSquares as LeastSquares
+    from surefit.penalties.base import Penalty as Penalty
+    from surefit.penalties.base import Ridge as Ridge
     from surefit.results.model import Model as Model
     from surefit.results.path import Path as Path
     from surefit.results.predictors import InferenceTable as InferenceTable
     from surefit.results.predictors import StabilityTable as StabilityTable
     from surefit.results.saved import load as load
+    from surefit.selection.blackbox import sure as sure
 
 # Names are imported when first used, so that `surefit --help` does not wait for Numba.
 _MODULES = {
     "api": ("fit", "fit_path"),
-    "assess.blackbox": ("sure",),
+    "selection.blackbox": ("sure",),
     "errors": ("ConvergenceWarning", "InputError"),
     "large.moments": ("Moments",),
-    "problem.penalties": ("MCP", "SCAD", "ElasticNet", "Lasso", "LeastSquares", "Penalty", "Ridge"),
+    "penalties.base": ("MCP", "SCAD", "ElasticNet", "Lasso", "LeastSquares", "Penalty", "Ridge"),
     "results.model": ("Model",),
     "results.path": ("Path",),
     "results.predictors": ("InferenceTable", "StabilityTable"),

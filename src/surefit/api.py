@@ -6,34 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from surefit.assess.choice import choose
-from surefit.assess.criteria import as_tuning
+from surefit.design.dataset import Dataset, Source, prepare
+from surefit.design.notes import copies_merged
+from surefit.design.response import as_family, is_pair_of_names
 from surefit.errors import InputError
-from surefit.large.moments import design_of, is_rowless
+from surefit.large.moments import dataset_of, is_rowless
 from surefit.large.plan import Plan, require_gaussian
-from surefit.problem.copies import without_copies
-from surefit.problem.data import as_options, as_rows
-from surefit.problem.outcomes import as_outcome, pose_outcome
-from surefit.problem.penalties import MCP, SCAD, Penalty, as_penalty
-from surefit.problem.problem import Problem, pose, pose_scatter
-from surefit.problem.scatter import Scatter
+from surefit.objective.base import Objective, from_moments, pose
+from surefit.objective.copies import without_copies
+from surefit.objective.moments import SampleMoments
+from surefit.objective.outcomes import as_outcome, pose_outcome
+from surefit.objective.rows import as_options, as_rows
+from surefit.penalties.base import MCP, SCAD, Penalty, as_penalty
 from surefit.results.model import Model
 from surefit.results.path import Path
-from surefit.solve.grid import as_grid_request, make_grid
-from surefit.solve.paths import solve_path
-from surefit.tables.design import Design, Source, prepare
-from surefit.tables.notes import copies_merged
-from surefit.tables.response import as_family, is_pair_of_names
+from surefit.selection.choice import choose
+from surefit.selection.criteria import as_tuning
+from surefit.solvers.grid import as_grid_request, make_grid
+from surefit.solvers.paths import solve_path
 from surefit.threads import serial_blas
 
 
 def _design(
     X: Any, plan: Plan, strata: Any, has_intercept: bool, criterion: str | None = None
-) -> tuple[Design, Any]:
+) -> tuple[Dataset, Any]:
     """The data as numbers, and its folds."""
     if is_rowless(X):
         require_gaussian("cox" if strata is not None or is_pair_of_names(plan.y) else plan.family)
-        return design_of(X, plan, has_intercept, criterion)
+        return dataset_of(X, plan, has_intercept, criterion)
     design = prepare(
         X, plan.y, plan.weights, plan.offset, plan.missing, plan.drop, plan.categorical,
         has_intercept, plan.folds, plan.family, strata,
@@ -42,22 +42,22 @@ def _design(
 
 
 def _pose(
-    design: Design, ties: Any, penalty_factors: Any, bounds: Any, *options: Any
-) -> tuple[Problem, Source]:
+    design: Dataset, ties: Any, penalty_factors: Any, bounds: Any, *options: Any
+) -> tuple[Objective, Source]:
     data, outcome = design.X, as_outcome(design.y, design.family, ties, design.strata)
     source = replace(design.source, classes=outcome.classes, stratum_labels=outcome.stratum_labels)
-    if not isinstance(data, Scatter):
+    if not isinstance(data, SampleMoments):
         data = as_rows(design.X, outcome.y, design.weights, design.offset)
-    p = len(data.means) - 1 if isinstance(data, Scatter) else data.matrix.shape[1]
+    p = len(data.means) - 1 if isinstance(data, SampleMoments) else data.matrix.shape[1]
     factors = design.by_term("penalty_factors", penalty_factors, 1.0)
     settled = as_options(p, factors, design.bounds(bounds), *options)
-    if isinstance(data, Scatter):
-        return pose_scatter(data, settled), source
-    problem = pose_outcome(data, settled, outcome)
-    if (distinct := without_copies(problem)) is None:
-        return problem, source
+    if isinstance(data, SampleMoments):
+        return from_moments(data, settled), source
+    objective = pose_outcome(data, settled, outcome)
+    if (distinct := without_copies(objective)) is None:
+        return objective, source
     merged = pose(distinct, settled)
-    return merged, replace(source, notes=(*source.notes, copies_merged(problem.n - merged.n)))
+    return merged, replace(source, notes=(*source.notes, copies_merged(objective.n - merged.n)))
 
 
 def _penalties(penalty: Any, gamma: Any) -> list[Penalty] | None:
@@ -146,9 +146,9 @@ def fit_path(
     as_options(1, None, None, *options)  # before a pass over large data
     plan = Plan(y, weights, offset, None, missing, drop, categorical, family=as_family(family))
     design = _design(X, plan, strata, fit_intercept)[0]
-    problem, source = _pose(design, ties, penalty_factors, bounds, *options)
-    grid = make_grid(problem, penalties[0], request)
-    return Path(penalties[0], problem, solve_path(problem, penalties[0], grid), source)
+    objective, source = _pose(design, ties, penalty_factors, bounds, *options)
+    grid = make_grid(objective, penalties[0], request)
+    return Path(penalties[0], objective, solve_path(objective, penalties[0], grid), source)
 
 
 @serial_blas()
@@ -209,6 +209,6 @@ def fit(
     )
     design, folds = _design(X, plan, strata, fit_intercept, tuning.criterion)
     tuning = tuning if folds is None else replace(tuning, folds=folds)
-    problem, source = _pose(design, ties, penalty_factors, bounds, *options)
-    choice = choose(problem, penalties, request, tuning)
-    return Path(choice.penalty, problem, choice.solution, source).chosen(choice, tuning)
+    objective, source = _pose(design, ties, penalty_factors, bounds, *options)
+    choice = choose(objective, penalties, request, tuning)
+    return Path(choice.penalty, objective, choice.solution, source).chosen(choice, tuning)

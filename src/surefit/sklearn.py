@@ -12,11 +12,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from surefit.api import fit
 from surefit.arrays import Floats
+from surefit.design.encoding import Column, Design
 from surefit.errors import InputError
-from surefit.problem.data import as_nonnegative
-from surefit.problem.families import inverse_link
+from surefit.families.base import inverse_link
+from surefit.objective.rows import as_nonnegative
 from surefit.results.model import Model
-from surefit.tables.encoding import Column, Encoding
 
 _ACCEPTED = {"accept_sparse": ("csc", "csr"), "dtype": (np.float64, np.float32)}
 
@@ -183,7 +183,7 @@ class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
 def _named(model: Model, names: Any, means: Floats) -> Model:
     """The model as if it had been fitted on the frame, whose names scikit-learn took off."""
-    encoding = Encoding(tuple(map(Column, names)), np.ravel(means))
+    encoding = Design(tuple(map(Column, names)), np.ravel(means))
     source = replace(model.source, encoding=encoding)
     path = model.path and replace(model.path, source=source)
     return replace(model, names=encoding.names, source=source, path=path)

@@ -9,7 +9,7 @@ from untidy import untidy_frame
 
 import surefit as sf
 from surefit.cli import app, sources
-from surefit.tables import pieces
+from surefit.io import chunks
 
 FRAME = untidy_frame()
 TEXT = FRAME.write_csv()
@@ -29,8 +29,8 @@ WRITERS = {
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_CHARACTERS", 5000)
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 800)
+    monkeypatch.setattr(chunks, "CHUNK_CHARACTERS", 5000)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 800)
 
 
 def run(command, *arguments):
@@ -96,7 +96,7 @@ def test_pieces_cannot_disagree_about_the_decimal_mark(tmp_path):
 
 def test_a_large_file_is_streamed_and_says_what_that_changes(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "LARGE_BYTES", 1000)
-    monkeypatch.setattr(pieces, "PIECE_CELLS", 4096)
+    monkeypatch.setattr(chunks, "CHUNK_CELLS", 4096)
     x, noise = np.random.default_rng(0).standard_normal((2, 3000))
     pl.DataFrame({"x": x, "y": x + x * noise}).write_parquet(file := tmp_path / "d.parquet")
     record = json.loads(run("fit", file, "-t y --json").stdout)
@@ -105,7 +105,7 @@ def test_a_large_file_is_streamed_and_says_what_that_changes(tmp_path, monkeypat
     assert "Fitted from moments" in run("fit", file, "-t y --criterion sure").stdout
     pl.DataFrame({"x": x, "y": x + noise}).write_parquet(even := tmp_path / "even.parquet")
     assert "Fitted from moments" in run("fit", even, "-t y").stdout
-    assert "piece by piece" in run("fit", file, "-t y --criterion cv").stdout
+    assert "chunk by chunk" in run("fit", file, "-t y --criterion cv").stdout
     assert run("fit", file, "-t y --criterion loo --penalty ridge").exit_code == 0
 
 

@@ -94,7 +94,7 @@ def cluster():
 
 
 def test_the_command_fits_and_predicts_on_a_cluster(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr("surefit.tables.pieces.PIECE_CHARACTERS", 8000)
+    monkeypatch.setattr("surefit.io.chunks.CHUNK_CHARACTERS", 8000)
     untidy_frame().write_csv(data := str(tmp_path / "d.csv"))
     model, there = str(tmp_path / "m.json"), ["--scheduler", cluster.scheduler_address]
 

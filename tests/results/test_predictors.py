@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import surefit as sf
-from surefit.present import extras
-from surefit.present.wording import with_error
+from surefit.report import extras
+from surefit.report.wording import with_error
 
 
 @pytest.fixture(scope="module")

@@ -5,10 +5,10 @@ from typing import Any
 
 from surefit import api
 from surefit.errors import InputError
-from surefit.problem.penalties import as_penalty
+from surefit.penalties.base import as_penalty
 from surefit.results.model import Model
 
-UNEVEN = " The noise varies with the predictors in the first piece of the file, so CV was used."
+UNEVEN = " The noise varies with the predictors in the first chunk of the file, so CV was used."
 
 
 def penalties(names: list[str], l1_ratio: float | None) -> Any:

@@ -33,7 +33,7 @@ Decimal = Annotated[str | None, _option("MARK", ". or , where the file leaves it
 TextEncoding = Annotated[str, _option("NAME", "Of a text file.")]
 Sheet = Annotated[str | None, _option("NAME", "Of a workbook with several.")]
 Streaming = Annotated[
-    bool | None, Option("--stream/--no-stream", help="Read in pieces; by default, if large.")
+    bool | None, Option("--stream/--no-stream", help="Read in chunks; by default, if large.")
 ]
 Scheduler = Annotated[str | None, _option("ADDRESS", "Of a Dask cluster that sees the files.")]
 Strata = Annotated[str | None, _option("COLUMN", "For cox: each level has its own baseline.")]
@@ -120,11 +120,11 @@ def fit(
     with plain_errors():
         with progress() as step:
             from surefit.cli.choosing import Rule, penalties
-            from surefit.present import summary
-            from surefit.problem.data import as_positive
-            from surefit.problem.problem import MANY_COLUMNS
-            from surefit.results.writing import write_text
-            from surefit.tables.response import as_family, implied_family
+            from surefit.design.response import as_family, implied_family
+            from surefit.io.writing import write_text
+            from surefit.objective.base import MANY_COLUMNS
+            from surefit.objective.rows import as_positive
+            from surefit.report import summary
 
             check_outputs(sources.inputs(file), save=save, report=report, coefficients=coefficients)
             criterion = criterion and criterion.lower()
@@ -220,12 +220,12 @@ def predict(
 ) -> None:
     """Predict each row of a table. Columns are matched by name."""
     with plain_errors():
-        from surefit.results.writing import spooled
+        from surefit.io.writing import spooled
 
         check_outputs([model_file, *sources.inputs(file)], output=output)
         with spooled(output) as sink, progress() as step:
             from surefit.cli.predictions import Predictor
-            from surefit.present.summary import as_csv
+            from surefit.report.summary import as_csv
             from surefit.results.saved import load
 
             model = load(model_file)

@@ -19,7 +19,7 @@ MISTAKE, FAILURE = 2, 1  # exit statuses: the input is at fault; the system refu
 
 def say(kind: str, message: object) -> None:
     """To standard error, with the library's `name=value` advice spelled as flags."""
-    from surefit.present.wording import printable
+    from surefit.report.wording import printable
 
     text = re.sub(r"`(\w+)=(.+?)`", r"--\1 \2", str(message))
     print(f"{kind}: {printable(text)}", file=sys.stderr)
@@ -95,7 +95,7 @@ def _is_standard_input(path: Path) -> bool:
 
 def check_outputs(inputs: Sequence[str], **outputs: Path | None) -> None:
     """Before any work: each output can be written, and replaces no input and no other output."""
-    from surefit.results.writing import require_writable
+    from surefit.io.writing import require_writable
 
     taken = {Path(name): "an input" for name in inputs if name != "-"}
     for flag, path in outputs.items():

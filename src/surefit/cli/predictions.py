@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from surefit.design.table import Table
 from surefit.errors import InputError, unknown
-from surefit.present.summary import as_csv
+from surefit.report.summary import as_csv
 from surefit.results.model import Model
-from surefit.tables.table import Table
 
 # What --type may be: the model's method, and the family that has it.
 TYPES = {
@@ -53,7 +53,7 @@ class Predictor:
         return [f"{self.kind}_{time:.15g}" for time in self.options["times"]]
 
     def __call__(self, table: Table, index: int = 0) -> str:
-        """The lines for one table or piece, without a header."""
+        """The lines for one table or chunk, without a header."""
         if not len(table):
             return ""
         found = getattr(self.model, TYPES[self.kind][0])(table, **self.options)

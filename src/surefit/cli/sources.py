@@ -1,4 +1,4 @@
-"""FILE as a table in memory, or as a stream of pieces."""
+"""FILE as a table in memory, or as a stream of chunks."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,15 +10,15 @@ from surefit.cli.console import Step
 from surefit.errors import InputError
 
 if TYPE_CHECKING:
-    from surefit.tables.reading import Reading
-    from surefit.tables.table import Table
+    from surefit.design.table import Table
+    from surefit.io.reading import Reading
 
 # Fixed, so that a file gives the same answer on every machine.
 LARGE_BYTES = 1e9
 
 
 def inputs(file: str) -> list[str]:
-    from surefit.tables.pieces import files_in
+    from surefit.io.chunks import files_in
 
     return [file] if file == "-" else list(map(str, files_in(Path(file))))
 
@@ -27,7 +27,7 @@ def reading(
     expected: Sequence[str], text: Sequence[str], separator: str | None, decimal: str | None,
     encoding: str, sheet: str | None,
 ) -> "Reading":  # fmt: skip
-    from surefit.tables.reading import Reading
+    from surefit.io.reading import Reading
 
     separator = "\t" if separator in ("tab", r"\t") else separator
     return Reading(expected, text, separator, decimal, values.encoding(encoding), sheet)
@@ -37,13 +37,13 @@ def opened(
     file: str, how: "Reading", stream: bool | None, scheduler: str | None, step: Step,
     needs_rows: Callable[["Table"], bool] = lambda first: False,
 ) -> tuple[Any, "Table"]:  # fmt: skip
-    """The data, and its first piece. Of a table that is read whole, these are the same.
+    """The data, and its first chunk. Of a table that is read whole, these are the same.
 
-    A large file is streamed unasked, unless its first piece shows that the work `needs_rows`.
+    A large file is streamed unasked, unless its first chunk shows that the work `needs_rows`.
     """
+    from surefit.io.chunks import size_in_memory
+    from surefit.io.files import read_table
     from surefit.large.files import FileStream
-    from surefit.tables.files import read_table
-    from surefit.tables.pieces import size_in_memory
 
     path = Path(file)
     if file == "-" and sys.stdin.isatty():
@@ -66,11 +66,11 @@ def opened(
 
 
 def is_uneven(first: "Table", target: str, roles: dict[str, Any]) -> bool:
-    """Whether the first piece shows noise that would turn a fit in memory from SURE to CV."""
-    from surefit.assess.spread import noise_follows_leverage
-    from surefit.problem.data import as_options, as_rows
-    from surefit.problem.problem import pose
-    from surefit.tables.design import prepare
+    """Whether the first chunk shows noise that would turn a fit in memory from SURE to CV."""
+    from surefit.design.dataset import prepare
+    from surefit.objective.base import pose
+    from surefit.objective.rows import as_options, as_rows
+    from surefit.selection.heteroscedasticity import noise_follows_leverage
     from surefit.threads import serial_blas
 
     try:

@@ -11,11 +11,11 @@ from surefit.kernels.compile import kernel
 
 
 class Standardized(NamedTuple):
-    """Z[i, j] = roots[i] * (X[i, j] - center[j]) * multiplier[j]."""
+    """Z[i, j] = root_weights[i] * (X[i, j] - center[j]) * multiplier[j]."""
 
     storage: Numbers
     transposed: bool
-    roots: Floats
+    root_weights: Floats
     center: Floats
     multiplier: Floats
 
@@ -24,20 +24,21 @@ class Standardized(NamedTuple):
 def sum_columns(
     view: Standardized, first: int, response: Floats, sums: Floats, squares: Floats, cross: Floats
 ) -> None:
-    """Add roots'Z, diag(Z'Z) and response'Z, with multiplier 1, for the columns from `first` on."""
-    storage, roots, center = view.storage, view.roots, view.center[first:]
+    """Add root_weights'Z, diag(Z'Z) and response'Z, with multiplier 1, for the columns from `first`
+    on."""
+    storage, root_weights, center = view.storage, view.root_weights, view.center[first:]
     if view.transposed:
         for j in range(len(sums)):
             column, total, square, product = storage[first + j], 0.0, 0.0, 0.0
-            for i in range(len(roots)):
-                z = roots[i] * (column[i] - center[j])
-                total += roots[i] * z
+            for i in range(len(root_weights)):
+                z = root_weights[i] * (column[i] - center[j])
+                total += root_weights[i] * z
                 square += z * z
                 product += response[i] * z
             sums[j], squares[j], cross[j] = total, square, product
     else:
-        for i in range(len(roots)):
-            row, root, weight = storage[i, first:], roots[i], response[i]
+        for i in range(len(root_weights)):
+            row, root, weight = storage[i, first:], root_weights[i], response[i]
             for j in range(len(sums)):
                 z = root * (row[j] - center[j])
                 sums[j] += root * z
@@ -50,16 +51,20 @@ def fill_tile(
     view: Standardized, top: int, left: int, height: int, width: int, out: Numbers
 ) -> None:
     """Copy Z[top : top + height, left : left + width], laid out as stored, into `out`."""
-    roots, center, multiplier = view.roots[top:], view.center[left:], view.multiplier[left:]
+    root_weights, center, multiplier = (
+        view.root_weights[top:],
+        view.center[left:],
+        view.multiplier[left:],
+    )
     if view.transposed:
         for j in range(width):
             source, target = view.storage[left + j, top:], out[j]
             shift, scale = center[j], multiplier[j]
             for i in range(height):
-                target[i] = roots[i] * (source[i] - shift) * scale
+                target[i] = root_weights[i] * (source[i] - shift) * scale
     else:
         for i in range(height):
-            source, target, root = view.storage[top + i, left:], out[i], roots[i]
+            source, target, root = view.storage[top + i, left:], out[i], root_weights[i]
             for j in range(width):
                 target[j] = root * (source[j] - center[j]) * multiplier[j]
 
@@ -67,11 +72,11 @@ def fill_tile(
 @kernel
 def gather_columns(view: Standardized, columns: Indices, places: Indices, out: Floats) -> None:
     """out[places] = Z[:, columns].T"""
-    storage, roots = view.storage, view.roots
+    storage, root_weights = view.storage, view.root_weights
     # In row-major X, a few rows at a time fill whole cache lines of `out` and touch few pages.
-    band = len(roots) if view.transposed else 16
-    for top in range(0, len(roots), band):
-        weights = roots[top : top + band]
+    band = len(root_weights) if view.transposed else 16
+    for top in range(0, len(root_weights), band):
+        weights = root_weights[top : top + band]
         for k in range(len(columns)):
             j = columns[k]
             shift, scale, target = view.center[j], view.multiplier[j], out[places[k], top:]

@@ -1,15 +1,17 @@
-"""Sweeps with conjugate steps between them: the stand-in for the exact finish on large sparse data.
+"""Sweeps with conjugate steps between them: the stand-in for the active-set Newton step on large
+sparse data.
 
-After a sweep forward and one back, go to the face's minimum on the plane of their change and the
-whole step before. Both are known in the fitted values too, so that takes no pass over the columns.
-On a fixed face this is the conjugate gradient method, with the two sweeps as its preconditioner.
+After a sweep forward and one back, go to the active set's minimum on the plane of their change and
+the whole step before. Both are known in the fitted values too, so that takes no pass over the
+columns. On a fixed active set this is the conjugate gradient method, with the two sweeps as its
+preconditioner.
 """
 
 from surefit.arrays import Floats, Indices
+from surefit.kernels.active_set import is_free
 from surefit.kernels.blas import add_scaled, copy, dot
 from surefit.kernels.compile import inner
 from surefit.kernels.descent import descend
-from surefit.kernels.face import is_free
 from surefit.kernels.penalty import CURVATURE, Terms, piece_at, total_penalty
 from surefit.kernels.storage import SparseBlock, add_column
 
@@ -36,7 +38,8 @@ def _objective(block: SparseBlock, terms: Terms, coef: Floats) -> float:
 
 @inner
 def _lengths(block: SparseBlock, terms: Terms, coef: Floats) -> tuple[float, float]:
-    """Confine the change d and the earlier step e to the face; return how far to go along each.
+    """Confine the change d and the earlier step e to the active set; return how far to go along
+    each.
 
     With H the Hessian, h its diagonal and b the backward sweep's change, from KEPT, the slope is
     b'hb along d and -d'He along e. Slopes taken from the gradient would drown in rounding.
@@ -105,7 +108,8 @@ def _sweep(
 def iterate(
     block: SparseBlock, terms: Terms, coef: Floats, order: Indices, target: float
 ) -> tuple[int, float]:
-    """Sweep until changes are below `target`, or STEPS are up. Returns what `finish` does."""
+    """Sweep until changes are below `target`, or STEPS are up. Returns what `active_newton`
+    does."""
     spaces = (block.steps, coef), (block.fitted_steps, block.fitted)
     for rows, now in spaces:
         for i in range(len(now)):

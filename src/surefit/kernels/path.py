@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.arrays import Floats, Indices
+from surefit.kernels.active_newton import active_newton
+from surefit.kernels.active_set import clear, is_free
 from surefit.kernels.blas import copy, dot
 from surefit.kernels.compile import by_storage, inner, kernel
 from surefit.kernels.descent import descend
 from surefit.kernels.drop import drop
 from surefit.kernels.extrapolate import iterate
-from surefit.kernels.face import clear, is_free
-from surefit.kernels.finish import finish
 from surefit.kernels.penalty import Terms, minimizer, total_penalty, violation
 from surefit.kernels.storage import Block, GramBlock, SparseBlock, refresh
 
@@ -48,7 +48,7 @@ class Run(NamedTuple):
 
 
 def _forget_inverse(block: GramBlock) -> None:
-    clear(block.face)
+    clear(block.active_set)
 
 
 def _forget_nothing(block: SparseBlock) -> None:
@@ -60,7 +60,7 @@ def _drop_nothing(block: SparseBlock, terms: Terms, coef: Floats) -> bool:
 
 
 _drop = by_storage({GramBlock: drop, SparseBlock: _drop_nothing})
-_settle = by_storage({GramBlock: finish, SparseBlock: iterate})
+_settle = by_storage({GramBlock: active_newton, SparseBlock: iterate})
 _forget = by_storage({GramBlock: _forget_inverse, SparseBlock: _forget_nothing})
 
 
@@ -75,14 +75,14 @@ def _certify(
 ) -> tuple[float, int]:
     """Return the largest violation, and list in `order`, worst first, what descent should move.
 
-    Free coordinates are left to the finish if it is `settled`. A coordinate whose own problem is
-    not convex is listed whenever its global minimum lies elsewhere.
+    Free coordinates are left to the active-set Newton step if it is `settled`. A coordinate whose
+    own problem is not convex is listed whenever its global minimum lies elsewhere.
     """
     coef, order, excess = search.coef, search.order, search.excess
     worst, count = 0.0, 0
     for j in range(len(coef)):
         gradient, diagonal = block.gradient[j], block.diagonal[j]
-        if coef[j] == 0 and abs(gradient) <= terms.gates[j] * lam:
+        if coef[j] == 0 and abs(gradient) <= terms.entry_thresholds[j] * lam:
             continue
         distance = violation(terms, j, coef[j], gradient)
         worst = max(worst, distance)

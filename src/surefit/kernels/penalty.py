@@ -22,7 +22,9 @@ class Terms(NamedTuple):
     leaps: bool  # whether a coordinate may leave a local minimum for its global one
     l1_ratio: float
     factors: Floats  # (m,)
-    gates: Floats  # (m,) a zero coordinate stays zero while |gradient| <= gate * lambda
+    entry_thresholds: (
+        Floats  # (m,) a zero coordinate stays zero while |gradient| <= threshold * lambda
+    )
     lower: Floats  # (m,) at most 0
     upper: Floats  # (m,) at least 0
     l1: Floats  # (m,) at the current lambda

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.arrays import Floats, Indices, Numbers
+from surefit.kernels.active_set import ActiveSet
 from surefit.kernels.blas import add_scaled, copy
 from surefit.kernels.compile import by_storage, inner
-from surefit.kernels.face import Face
 from surefit.kernels.sparse import Compressed
 
 
@@ -21,7 +21,7 @@ class GramBlock(NamedTuple):
     diagonal: Floats  # (m,)
     gradient: Floats  # (m,) always current
     gram: Floats
-    face: Face
+    active_set: ActiveSet
     heading: Floats  # (m,) which way each coordinate last crossed a knot
     waiting: Indices  # (m,) scratch: free coordinates that are not members
 

@@ -1,1 +1,1 @@
-"""Data that is read once, in pieces, and fitted from its moments."""
+"""Data that is read once, in chunks, and fitted from its moments."""

@@ -7,12 +7,12 @@ from functools import partial, reduce
 from pathlib import Path
 from typing import TypeVar
 
-from surefit.large.piece import tally_of
+from surefit.design.table import Table
+from surefit.io.chunks import chunks_of
+from surefit.io.reading import Reading
+from surefit.large.accumulator import Accumulator
+from surefit.large.chunk import accumulate
 from surefit.large.plan import Plan, Stream
-from surefit.large.tally import Tally
-from surefit.tables.pieces import pieces_of
-from surefit.tables.reading import Reading
-from surefit.tables.table import Table
 
 Result = TypeVar("Result")
 
@@ -23,8 +23,8 @@ def _apply(
     return function(read(), index), done
 
 
-def _tally(plan: Plan, table: Table, index: int) -> Tally:
-    return tally_of(table, plan, index)
+def _accumulator(plan: Plan, table: Table, index: int) -> Accumulator:
+    return accumulate(table, plan, index)
 
 
 @dataclass
@@ -38,13 +38,13 @@ class FileStream(Stream):
         self.name = self.path.resolve().name if self.path.is_dir() else self.path.name
 
     def first(self) -> Table:
-        return next(pieces_of(self.path, self.reading)).read()
+        return next(chunks_of(self.path, self.reading)).read()
 
     def map(self, function: Callable[[Table, int], Result]) -> Iterator[Result]:
-        """`function` of each piece and its index, in order."""
+        """`function` of each chunk and its index, in order."""
         tasks = (
             partial(_apply, function, read, index, done)
-            for index, (read, done) in enumerate(pieces_of(self.path, self.reading))
+            for index, (read, done) in enumerate(chunks_of(self.path, self.reading))
         )
         results: Generator[tuple[Result, float]]
         if self.scheduler is None:
@@ -58,8 +58,10 @@ class FileStream(Stream):
                 self.report("Reading", done)
                 yield result
 
-    def tally(self, plan: Plan) -> Tally:
+    def accumulate(self, plan: Plan) -> Accumulator:
         reading = replace(self.reading, text=[*self.reading.text, *plan.text])
-        tally = reduce(Tally.merged, replace(self, reading=reading).map(partial(_tally, plan)))
+        accumulator = reduce(
+            Accumulator.merged, replace(self, reading=reading).map(partial(_accumulator, plan))
+        )
         self.report("Fitting", None)
-        return tally
+        return accumulator

@@ -10,24 +10,24 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.assess.criteria import FOLDS
+from surefit.design.dataset import Dataset
+from surefit.design.encoding import MISSING
+from surefit.design.table import default_names, require_distinct
 from surefit.errors import InputError, unknown
 from surefit.large import saved
+from surefit.large.accumulator import NO_FOLD, Accumulator
+from surefit.large.chunk import accumulate
 from surefit.large.partitions import DaskStream, is_dask
-from surefit.large.piece import tally_of
 from surefit.large.plan import VECTORS, Plan, Stream, require_room
-from surefit.large.settle import complete_tally, settled
-from surefit.large.tally import NO_FOLD, Tally
-from surefit.problem.data import as_count, as_numbers, as_vector, require_finite
-from surefit.problem.scatter import Scatter
-from surefit.tables.design import Design
-from surefit.tables.encoding import MISSING
-from surefit.tables.table import default_names, require_distinct
+from surefit.large.settle import accumulate_stream, settled
+from surefit.objective.moments import SampleMoments
+from surefit.objective.rows import as_count, as_numbers, as_vector, require_finite
+from surefit.selection.criteria import FOLDS
 
 # Correlations may be asymmetric, or have a negative eigenvalue, by this much rounding.
 ROUNDING = 1e-8
 EVEN_NOISE = "Fitted from moments, which take the noise to be even across rows."
-OWN_FOLDS = "Folds were drawn piece by piece, and differ from those of a fit in memory."
+OWN_FOLDS = "Folds were drawn chunk by chunk, and differ from those of a fit in memory."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,7 +37,7 @@ class Moments:
     Moments of different rows add up, in any order: `sum(Moments.of(X, y) for X, y in chunks)`.
     """
 
-    _tally: Tally
+    _accumulator: Accumulator
 
     @classmethod
     def of(
@@ -52,7 +52,7 @@ class Moments:
         """
         seed = as_count("seed", seed, 0)
         plan = _checked(Plan(y, weights, offset, folds, missing, drop, categorical, seed))
-        return cls(complete_tally(DaskStream(X), plan) if is_dask(X) else tally_of(X, plan))
+        return cls(accumulate_stream(DaskStream(X), plan) if is_dask(X) else accumulate(X, plan))
 
     @classmethod
     def from_covariance(
@@ -80,10 +80,10 @@ class Moments:
                 raise InputError("means has other names than covariance. Give the same ones.")
             means = [means[name] for name in names]
         origin = np.zeros(size) if means is None else as_vector("means", means, size, "variable")
-        scatter = Scatter(n, float(n), origin, np.zeros(size), matrix * ((n - ddof) / n))
+        moments = SampleMoments(n, float(n), origin, np.zeros(size), matrix * ((n - ddof) / n))
         terms, is_named = tuple((name, None) for name in labels[:-1]), names is not None
         response = labels[-1] if is_named else None
-        return cls(Tally(labels[:-1], terms, {NO_FOLD: scatter}, is_named, response, rows=n))
+        return cls(Accumulator(labels[:-1], terms, {NO_FOLD: moments}, is_named, response, rows=n))
 
     @classmethod
     def load(cls, file: str | PathLike[str]) -> "Moments":
@@ -92,12 +92,12 @@ class Moments:
 
     def save(self, file: str | PathLike[str]) -> None:
         """Write them as JSON. Loaded again, they can still be added to."""
-        saved.save(self._tally, file)
+        saved.save(self._accumulator, file)
 
     def __add__(self, other: "Moments") -> "Moments":
         if not isinstance(other, Moments):
             return NotImplemented
-        return Moments(self._tally.merged(other._tally))
+        return Moments(self._accumulator.merged(other._accumulator))
 
     def __radd__(self, other: int) -> "Moments":
         return (
@@ -105,23 +105,25 @@ class Moments:
         )  # `sum` starts at 0
 
     def __repr__(self) -> str:
-        folds = f", in {len(self._tally.parts)} folds" if len(self._tally.parts) > 1 else ""
-        return f"<Moments of {self.n:,} rows and {len(self._tally.predictors):,} predictors{folds}>"
+        folds = (
+            f", in {len(self._accumulator.parts)} folds" if len(self._accumulator.parts) > 1 else ""
+        )
+        return f"<Moments of {self.n:,} rows and {len(self._accumulator.predictors):,} predictors{folds}>"
 
     @cached_property
-    def _design(self) -> Design:
-        return settled(self._tally, True, None)[0]
+    def _design(self) -> Dataset:
+        return settled(self._accumulator, True, None)[0]
 
     @property
     def n(self) -> int:
         """Rows of positive weight."""
-        return sum(part.count for part in self._tally.parts.values())
+        return sum(part.count for part in self._accumulator.parts.values())
 
     @property
     def names(self) -> tuple[str, ...]:
         """Of the p encoded predictors."""
         encoding = self._design.source.encoding
-        return self._tally.predictors if encoding is None else encoding.names
+        return self._accumulator.predictors if encoding is None else encoding.names
 
     @property
     def means(self) -> Floats:
@@ -176,7 +178,7 @@ def is_rowless(X: Any) -> bool:
     return isinstance(X, Moments | Stream) or is_dask(X)
 
 
-def _given_tally(moments: Moments, plan: Plan, is_cv: bool) -> Tally:
+def _given_accumulator(moments: Moments, plan: Plan, is_cv: bool) -> Accumulator:
     plain = replace(plan, folds=None if isinstance(plan.folds, Integral) else plan.folds)
     for name in (*VECTORS, "drop", "categorical"):
         if getattr(plain, name) is not None:
@@ -184,21 +186,21 @@ def _given_tally(moments: Moments, plan: Plan, is_cv: bool) -> Tally:
                 f"Moments stand for both X and y, and hold no rows to apply {name} to. Give {name} "
                 "to Moments.of, and a penalty by keyword: fit(moments, penalty='mcp')."
             )
-    if plan.missing not in ("error", moments._tally.missing):
+    if plan.missing not in ("error", moments._accumulator.missing):
         raise InputError("Moments hold no rows to apply missing to. Give it to Moments.of.")
-    if is_cv and NO_FOLD in moments._tally.parts:
+    if is_cv and NO_FOLD in moments._accumulator.parts:
         raise InputError(
             "Cross-validation needs moments for each fold. Build them with "
             "Moments.of(X, y, folds=10), or use SURE."
         )
-    if plan.folds not in (None, held := len(moments._tally.parts)):
+    if plan.folds not in (None, held := len(moments._accumulator.parts)):
         raise InputError(f"These moments hold {held} folds, not {plan.folds}. Leave folds out.")
-    return moments._tally
+    return moments._accumulator
 
 
-def design_of(
+def dataset_of(
     X: Any, plan: Plan, has_intercept: bool, criterion: str | None = None
-) -> tuple[Design, list[Scatter]]:
+) -> tuple[Dataset, list[SampleMoments]]:
     """The design of moments, a stream or a Dask collection; and the moments of each fold."""
     if criterion == "loo":
         raise InputError(
@@ -207,13 +209,13 @@ def design_of(
         )
     is_cv, file = criterion == "cv", None
     if isinstance(X, Moments):
-        tally = _given_tally(X, plan, is_cv)
+        accumulator = _given_accumulator(X, plan, is_cv)
     else:
         if is_cv and plan.folds is None:
             plan = replace(plan, folds=FOLDS)
         stream = X if isinstance(X, Stream) else DaskStream(X)
-        tally, file = complete_tally(stream, _checked(plan)), stream.name
-    design, folds = settled(tally, has_intercept, file)
+        accumulator, file = accumulate_stream(stream, _checked(plan)), stream.name
+    design, folds = settled(accumulator, has_intercept, file)
     if is_cv and len(folds) < 2:
         raise InputError("All rows of positive weight are in one fold. Give at least two folds.")
     notes = design.source.notes

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from surefit.errors import InputError
-from surefit.large.piece import tally_of
+from surefit.large.accumulator import Accumulator
+from surefit.large.chunk import accumulate
 from surefit.large.plan import VECTORS, Plan, Stream, require_room
-from surefit.large.tally import Tally
 
-FAN_IN = 4  # tallies merged by one task
+FAN_IN = 4  # accumulators merged by one task
 
 
 def is_dask(values: Any) -> bool:
@@ -25,18 +25,18 @@ class _Task:
     """Not a container that Dask would search for further tasks."""
 
     plan: Plan
-    roles: tuple[str, ...]  # the fields of the plan that come with each piece
+    roles: tuple[str, ...]  # the fields of the plan that come with each chunk
 
-    def __call__(self, index: int, X: Any, *vectors: Any) -> Tally:
+    def __call__(self, index: int, X: Any, *vectors: Any) -> Accumulator:
         plan = replace(self.plan, **dict(zip(self.roles, vectors, strict=True)))
         try:
-            return tally_of(X, plan, index)
+            return accumulate(X, plan, index)
         except InputError as error:
             raise InputError(f"In partition {index} of X: {error}") from None
 
 
-def _merged(*tallies: Tally) -> Tally:
-    return reduce(Tally.merged, tallies)
+def _merged(*accumulators: Accumulator) -> Accumulator:
+    return reduce(Accumulator.merged, accumulators)
 
 
 def _blocks(values: Any) -> list[Any]:
@@ -86,7 +86,7 @@ def _cut_like(X: Any, role: str, values: Any) -> list[Any]:
 class DaskStream(Stream):
     X: Any
 
-    def tally(self, plan: Plan) -> Tally:
+    def accumulate(self, plan: Plan) -> Accumulator:
         from dask import delayed
 
         X = self.X
@@ -104,9 +104,9 @@ class DaskStream(Stream):
         }
         bare: dict[str, Any] = dict.fromkeys(vectors)
         task = delayed(_Task(replace(plan, **bare), tuple(vectors)).__call__)
-        pieces = zip(_blocks(X), *vectors.values(), strict=True)
-        level = [task(index, *piece) for index, piece in enumerate(pieces)]
+        chunks = zip(_blocks(X), *vectors.values(), strict=True)
+        level = [task(index, *chunk) for index, chunk in enumerate(chunks)]
         while len(level) > 1:
             level = [delayed(_merged)(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
-        tally: Tally = level[0].compute()
-        return tally
+        accumulator: Accumulator = level[0].compute()
+        return accumulator

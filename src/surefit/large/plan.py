@@ -1,15 +1,15 @@
-"""What a pass is to make of each piece, and what it must refuse to try."""
+"""What a pass is to make of each chunk, and what it must refuse to try."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from surefit.design.table import option
 from surefit.errors import InputError, require_memory
-from surefit.tables.table import option
 
 if TYPE_CHECKING:
-    from surefit.large.tally import Tally
+    from surefit.large.accumulator import Accumulator
 
 # Of the covariance matrices of all folds. Merging and fitting hold several copies of them.
 MOST_BYTES = 1e9
@@ -31,9 +31,9 @@ class Plan:
     categorical: Any = None
     seed: int = 0
     family: str | None = "gaussian"  # None if the response is to say
-    # What one piece cannot know, as learnt from an earlier pass:
+    # What one chunk cannot know, as learnt from an earlier pass:
     text: dict[str, str] = field(default_factory=dict)  # columns that are not numbers, and why
-    empty: tuple[str, ...] = ()  # columns with no value in any piece
+    empty: tuple[str, ...] = ()  # columns with no value in any chunk
 
     @property
     def fold_count(self) -> int:
@@ -42,12 +42,12 @@ class Plan:
 
 
 class Stream(ABC):
-    """Rows that can be read in pieces, more than once if need be."""
+    """Rows that can be read in chunks, more than once if need be."""
 
     name: str | None = None
 
     @abstractmethod
-    def tally(self, plan: Plan) -> "Tally":
+    def accumulate(self, plan: Plan) -> "Accumulator":
         """One pass."""
 
 

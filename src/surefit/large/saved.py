@@ -11,9 +11,9 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from surefit.errors import InputError
-from surefit.large.tally import Tally
-from surefit.problem.scatter import Scatter
-from surefit.results.writing import write_text
+from surefit.io.writing import write_text
+from surefit.large.accumulator import Accumulator
+from surefit.objective.moments import SampleMoments
 
 FORMAT, VERSION = "surefit-moments", 1
 
@@ -27,11 +27,11 @@ class _Part(BaseModel):
     means: list[float]
     covariance: list[list[float]]
 
-    def build(self, size: int) -> Scatter:
+    def build(self, size: int) -> SampleMoments:
         arrays = [np.array(one) for one in (self.origin, self.means, self.covariance)]
         if [one.shape for one in arrays] != [(size,), (size,), (size, size)]:
             raise ValueError("the moments do not have one entry for each term and the response")
-        return Scatter(self.count, self.weight, *arrays)
+        return SampleMoments(self.count, self.weight, *arrays)
 
 
 class _Moments(BaseModel):
@@ -55,28 +55,28 @@ class _Moments(BaseModel):
     declared: tuple[str, ...]
     notes: tuple[str, ...]
 
-    def build(self) -> Tally:
+    def build(self) -> Accumulator:
         parts = {fold: part.build(len(self.terms) + 1) for fold, part in self.parts.items()}
         fills = {term: fill for term, fill in zip(self.terms, self.fills, strict=True) if fill}
-        return Tally(**{**dict(self), "parts": parts, "fills": fills})
+        return Accumulator(**{**dict(self), "parts": parts, "fills": fills})
 
 
 def _digest(body: Any) -> str:
     return hashlib.sha256(json.dumps(body).encode()).hexdigest()
 
 
-def save(tally: Tally, file: str | os.PathLike[str]) -> None:
-    body = {one.name: getattr(tally, one.name) for one in fields(tally)}
-    body["fills"] = [tally.fills.get(term, 0.0) for term in tally.terms]
+def save(accumulator: Accumulator, file: str | os.PathLike[str]) -> None:
+    body = {one.name: getattr(accumulator, one.name) for one in fields(accumulator)}
+    body["fills"] = [accumulator.fills.get(term, 0.0) for term in accumulator.terms]
     body["parts"] = {
         fold: {name: np.asarray(value).tolist() for name, value in vars(part).items()}
-        for fold, part in tally.parts.items()
+        for fold, part in accumulator.parts.items()
     }
     record = {"format": FORMAT, "version": VERSION, "sha256": _digest(body), "moments": body}
     write_text(file, json.dumps(record) + "\n")
 
 
-def load(file: str | os.PathLike[str]) -> Tally:
+def load(file: str | os.PathLike[str]) -> Accumulator:
     name = repr(os.fspath(file))
     try:
         record = json.loads(Path(file).read_bytes())

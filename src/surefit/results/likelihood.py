@@ -5,22 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.problem.cox import Cox
-from surefit.problem.data import Rows
-from surefit.problem.problem import Problem
+from surefit.families.cox import Cox
+from surefit.objective.base import Objective
+from surefit.objective.rows import Rows
 from surefit.results.model import Model
 
 
 def training_predictor(model: Model, rows: Rows) -> Floats:
     """(n,) the linear predictor, offset included. It means nothing for a row of weight 0."""
     used = np.flatnonzero(model.coef)
-    linear = rows.matrix.fitted(used, model.coef[None, used])[0] / rows.matrix.roots
+    linear = rows.matrix.fitted(used, model.coef[None, used])[0] / rows.matrix.root_weights
     return np.asarray(linear + model.intercept + rows.offset)
 
 
-def with_likelihood(model: Model, problem: Problem) -> Model:
+def with_likelihood(model: Model, objective: Objective) -> Model:
     """With the null deviance, and for Cox the baseline hazards."""
-    likelihood, rows = problem.likelihood, problem.rows
+    likelihood, rows = objective.likelihood, objective.rows
     if likelihood is None or rows is None:
         return model
     null = likelihood.evaluate(np.zeros(len(rows.y)))

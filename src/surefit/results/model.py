@@ -7,20 +7,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.assess.choice import Candidate
-from surefit.assess.curves import Curve
-from surefit.assess.inference import inference
-from surefit.assess.stability import stability
+from surefit.design.dataset import Source
+from surefit.design.matching import new_rows, new_strata
 from surefit.errors import InputError
-from surefit.problem.cox import Baseline
-from surefit.problem.data import as_positive
-from surefit.problem.families import inverse_link
-from surefit.problem.penalties import Penalty
+from surefit.families.base import inverse_link
+from surefit.families.cox import Baseline
+from surefit.inference.stability import stability
+from surefit.inference.table import inference
+from surefit.io.writing import require_writable, write_text
+from surefit.objective.rows import as_positive
+from surefit.penalties.base import Penalty
 from surefit.results.predictors import InferenceTable, StabilityTable, inference_table, positions_of
 from surefit.results.survival import Prognosis
-from surefit.results.writing import require_writable, write_text
-from surefit.tables.design import Source
-from surefit.tables.matching import new_rows, new_strata
+from surefit.selection.choice import Candidate
+from surefit.selection.curves import Curve
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,7 +90,7 @@ class Model:
         return f"<Model {family}{self.penalty} at lambda {self.lam:.4g}: {size}, {figures}>"
 
     def _repr_html_(self) -> str:
-        from surefit.present.report import notebook_display
+        from surefit.report.html import notebook_display
 
         return notebook_display(self)
 
@@ -205,14 +205,14 @@ class Model:
             columns: Names, positions or a mask. With p above n the whole table takes time n p^2,
                 and k rows of it n p k. Their q-values still allow for all p tests.
         """
-        problem, asked = self.training("Inference").problem, positions_of(self, columns)
-        found = inference(problem, self.coef, self.intercept, self.lam, self.df, level, asked)
-        return inference_table(self, problem, found, asked)
+        objective, asked = self.training("Inference").objective, positions_of(self, columns)
+        found = inference(objective, self.coef, self.intercept, self.lam, self.df, level, asked)
+        return inference_table(self, objective, found, asked)
 
     def stability(self, pairs: int = 50, seed: int = 0) -> StabilityTable:
         """How often each predictor is selected on the two halves of `pairs` splits of the rows."""
-        problem = self.training("Stability selection").problem
-        found = stability(problem, self.penalty, self.lam, pairs, seed)
+        objective = self.training("Stability selection").objective
+        found = stability(objective, self.penalty, self.lam, pairs, seed)
         return StabilityTable(**vars(found), names=self.names, estimate=self.coef.copy())
 
     def summary(
@@ -220,14 +220,14 @@ class Model:
         stability: bool | None = False, level: float = 0.95,
     ) -> str:  # fmt: skip
         """The model in words, with at most `most` rows in a table. The switches are `report`'s."""
-        from surefit.present.summary import summarize
+        from surefit.report.summary import summarize
 
         return summarize(self, most, inference, stability, level)
 
     def plot(self, kind: str = "coefficients", ax: "Axes | None" = None) -> "Axes":
         """Draw on `ax`, or a new figure: "coefficients", "risk", "df", "comparison", "intervals",
         "mfdr", "residuals", and by family "quantiles", "calibration" or "survival"."""
-        from surefit.present.plots import plot_model
+        from surefit.report.plots import plot_model
 
         return plot_model(self, kind, ax)
 
@@ -243,7 +243,7 @@ class Model:
                 replaced by the reason.
             level: Of the intervals.
         """
-        from surefit.present.report import render
+        from surefit.report.html import render
 
         require_writable(file)
         write_text(file, render(self, inference, stability, level))

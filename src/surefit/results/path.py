@@ -10,30 +10,30 @@ import numpy as np
 from scipy import sparse
 
 from surefit.arrays import Flags, Floats
-from surefit.assess.choice import Choice, choose
-from surefit.assess.convexity import (
+from surefit.design.dataset import Source
+from surefit.design.table import default_names
+from surefit.errors import ConvergenceWarning, InputError, require_memory, unknown
+from surefit.inference.mfdr import MarginalFdr, marginal_fdr
+from surefit.inference.stability import selects
+from surefit.objective.base import Objective
+from surefit.penalties.base import LeastSquares, Penalty
+from surefit.results.likelihood import with_likelihood
+from surefit.results.model import Model
+from surefit.selection.choice import Choice, choose
+from surefit.selection.convexity import (
     Convexity,
     convexity,
     is_convex,
     least_eigenvalue,
     locally_convex,
 )
-from surefit.assess.criteria import Tuning, as_tuning
-from surefit.assess.curves import Curve, curve_on_df, freedom, risk_curve
-from surefit.assess.mfdr import MarginalFdr, marginal_fdr
-from surefit.assess.noise import noise_of
-from surefit.assess.stability import selects
-from surefit.errors import ConvergenceWarning, InputError, require_memory, unknown
-from surefit.problem.penalties import LeastSquares, Penalty
-from surefit.problem.problem import Problem
-from surefit.results.likelihood import with_likelihood
-from surefit.results.model import Model
-from surefit.solve.grid import GridRequest, as_grid_request
-from surefit.solve.paths import certificates, has_converged, solve_path
-from surefit.solve.solution import Solution, joined
-from surefit.solve.unscale import unscaled
-from surefit.tables.design import Source
-from surefit.tables.table import default_names
+from surefit.selection.criteria import Tuning, as_tuning
+from surefit.selection.curves import Curve, curve_on_df, estimate_df, risk_curve
+from surefit.selection.noise import noise_of
+from surefit.solvers.grid import GridRequest, as_grid_request
+from surefit.solvers.paths import certificates, has_converged, solve_path
+from surefit.solvers.solution import Solution, joined
+from surefit.solvers.unscale import unscaled
 from surefit.threads import serial_blas
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Path:
     """
 
     penalty: Penalty
-    problem: Problem
+    objective: Objective
     solution: Solution
     source: Source = field(default_factory=Source)
 
@@ -59,7 +59,7 @@ class Path:
             first = int(self.converged.argmin())
             warnings.warn(
                 f"{np.sum(~self.converged)} of {len(self)} solutions miss tol="
-                f"{self.problem.options.tol:g}; the first, at lambda = {self.lambdas[first]:.4g}, "
+                f"{self.objective.options.tol:g}; the first, at lambda = {self.lambdas[first]:.4g}, "
                 f"has a certificate of {self.kkt[first]:.1e}. See `converged`. Rounding is the "
                 "usual cause: use a larger tol or larger lambdas.",
                 ConvergenceWarning,
@@ -71,7 +71,7 @@ class Path:
 
     def __repr__(self) -> str:
         span = f" from {self.lambdas[0]:.4g} to {self.lambdas[-1]:.4g}" if len(self) else ""
-        shape = f"{self.problem.n:,} x {self.problem.p:,}"
+        shape = f"{self.objective.n:,} x {self.objective.p:,}"
         return f"<Path {self.penalty}: {len(self)} lambdas{span}, on {shape}>"
 
     def __getstate__(self) -> dict[str, Any]:
@@ -81,13 +81,13 @@ class Path:
     @cached_property
     def names(self) -> tuple[str, ...]:
         encoding = self.source.encoding
-        return default_names(self.problem.p) if encoding is None else encoding.names
+        return default_names(self.objective.p) if encoding is None else encoding.names
 
     @cached_property
     def scales(self) -> Floats:
         """(p,) each predictor's standard deviation; with no intercept, its root mean square."""
-        multiplier = self.problem.multiplier
-        return np.sqrt(self.problem.diagonal) / np.where(multiplier > 0, multiplier, 1)
+        multiplier = self.objective.multiplier
+        return np.sqrt(self.objective.diagonal) / np.where(multiplier > 0, multiplier, 1)
 
     @property
     def lambdas(self) -> Floats:
@@ -101,23 +101,23 @@ class Path:
 
     @cached_property
     def _unscaled(self) -> tuple[Floats, Floats]:
-        return unscaled(self.problem, self.solution)
+        return unscaled(self.objective, self.solution)
 
     @cached_property
     def sparse_coef(self) -> sparse.csr_array:
         """(L, p)."""
         packed = sparse.csr_array(self._unscaled[0])
         parts = packed.data, self.solution.columns[packed.indices], packed.indptr
-        return sparse.csr_array(parts, shape=(len(self), self.problem.p))
+        return sparse.csr_array(parts, shape=(len(self), self.objective.p))
 
     @cached_property
     def coef(self) -> Floats:
         """(L, p). For a very wide problem, `sparse_coef` is far smaller."""
-        require_memory("coef", 8 * len(self) * self.problem.p, "Use sparse_coef.")
+        require_memory("coef", 8 * len(self) * self.objective.p, "Use sparse_coef.")
         return self._spread(self._unscaled[0])
 
     def _spread(self, packed: Floats) -> Floats:
-        full = np.zeros((*packed.shape[:-1], self.problem.p))
+        full = np.zeros((*packed.shape[:-1], self.objective.p))
         full[..., self.solution.columns] = packed
         return full
 
@@ -129,12 +129,12 @@ class Path:
     @property
     def kkt(self) -> Floats:
         """(L,) the largest distance from a gradient to its subdifferential, over lambda."""
-        return certificates(self.problem, self.solution)
+        return certificates(self.objective, self.solution)
 
     @cached_property
     def converged(self) -> Flags:
         """(L,) whether each certificate is within tol."""
-        return has_converged(self.problem, self.penalty, self.solution)
+        return has_converged(self.objective, self.penalty, self.solution)
 
     @serial_blas()
     def df(
@@ -148,7 +148,7 @@ class Path:
         if method not in DF_METHODS:
             raise unknown("method", method, DF_METHODS)
         tuning = as_tuning("sure", noise_variance, seed)
-        return freedom(self.problem, self.penalty, self.solution, tuning, method).df
+        return estimate_df(self.objective, self.penalty, self.solution, tuning, method).df
 
     @serial_blas()
     def risk(
@@ -163,12 +163,12 @@ class Path:
         """A criterion at every lambda. To choose a model use `select`, which is steadier than the
         lowest point of a curve by perturbation."""
         tuning = as_tuning(criterion, noise_variance, seed, folds, measure=measure)
-        return risk_curve(self.problem, self.penalty, self.solution, tuning)
+        return risk_curve(self.objective, self.penalty, self.solution, tuning)
 
     @serial_blas()
     def convexity(self) -> Convexity:
         """The global condition on gamma, and the local test at each lambda."""
-        return convexity(self.problem, self.penalty, self.solution)
+        return convexity(self.objective, self.penalty, self.solution)
 
     @serial_blas()
     def select(
@@ -179,12 +179,12 @@ class Path:
         tuning = as_tuning(criterion, noise_variance, seed, folds, one_se, measure)
         request = GridRequest(self.lambdas)
         return self.chosen(
-            choose(self.problem, [self.penalty], request, tuning, self.solution), tuning
+            choose(self.objective, [self.penalty], request, tuning, self.solution), tuning
         )
 
     def mfdr(self) -> MarginalFdr:
         """At each lambda, the share of the selected predictors that chance alone would select."""
-        return marginal_fdr(self.problem, self.penalty, self.solution)
+        return marginal_fdr(self.objective, self.penalty, self.solution)
 
     @serial_blas()
     def select_mfdr(
@@ -214,13 +214,13 @@ class Path:
         ):
             return self._model(max(above - 1, 0), tuning)
         before = self.solution[:above]
-        solved = solve_path(self.problem, self.penalty, wanted, before if above else None)
+        solved = solve_path(self.objective, self.penalty, wanted, before if above else None)
         longer = replace(self, solution=joined([before, solved]))
         return replace(longer._model(above, tuning), path=self)
 
     def plot(self, kind: str = "coefficients", ax: "Axes | None" = None) -> "Axes":
         """Draw "coefficients", "risk", "df" or "mfdr" along the path, on `ax` or a new figure."""
-        from surefit.present.plots import plot_path
+        from surefit.report.plots import plot_path
 
         return plot_path(self, kind, ax)
 
@@ -241,34 +241,34 @@ class Path:
         )
 
     def _model(self, index: int, tuning: Tuning) -> Model:
-        problem, penalty, point = self.problem, self.penalty, self.solution[index : index + 1]
+        objective, penalty, point = self.objective, self.penalty, self.solution[index : index + 1]
         lam = float(self.lambdas[index])
-        spent = freedom(problem, penalty, self.solution, tuning, only=index)
-        sure = curve_on_df(problem, point, spent, replace(tuning, criterion="sure"))
-        noise = noise_of(problem, tuning.noise_variance)
-        coef, intercept = unscaled(problem, point)
+        spent = estimate_df(objective, penalty, self.solution, tuning, only=index)
+        sure = curve_on_df(objective, point, spent, replace(tuning, criterion="sure"))
+        noise = noise_of(objective, tuning.noise_variance)
+        coef, intercept = unscaled(objective, point)
         chance = None
-        if selects(problem, penalty, lam):
+        if selects(objective, penalty, lam):
             with suppress(InputError):  # `mfdr` gives the reason
-                chance = marginal_fdr(problem, penalty, self.solution[: index + 1])
+                chance = marginal_fdr(objective, penalty, self.solution[: index + 1])
         model = Model(
             coef=self._spread(coef[0]),
             intercept=float(intercept[0]),
             names=self.names,
-            family=problem.family,
+            family=objective.family,
             penalty=penalty,
             lam=lam,
-            n_rows=problem.n,
-            mean_weight=problem.mean_weight,
+            n_rows=objective.n,
+            mean_weight=objective.mean_weight,
             has_offset=self.source.offset is not None
-            or (problem.rows is not None and bool(problem.rows.offset.any())),
+            or (objective.rows is not None and bool(objective.rows.offset.any())),
             kkt=float(self.kkt[index]),
             converged=bool(self.converged[index]),
-            is_convex=is_convex(problem, penalty, lam),
+            is_convex=is_convex(objective, penalty, lam),
             is_locally_convex=bool(
-                locally_convex(problem, penalty, self.solution, np.array([index]))[0]
+                locally_convex(objective, penalty, self.solution, np.array([index]))[0]
             ),
-            gamma_threshold=penalty.least_gamma(least_eigenvalue(problem))
+            gamma_threshold=penalty.least_gamma(least_eigenvalue(objective))
             if penalty.concavity
             else 0.0,
             df=float(spent.df[0]),
@@ -276,16 +276,16 @@ class Path:
             df_method=spent.method,
             risk=float(sure.values[0]),
             risk_se=float(sure.se[0]),
-            risk_criterion="aic" if problem.likelihood else "sure",
-            noise_variance=noise.variance * problem.mean_weight,
+            risk_criterion="aic" if objective.likelihood else "sure",
+            noise_variance=noise.variance * objective.mean_weight,
             noise_method=noise.method,
             scales=self.scales,
             training_error=max(float(point.errors[0]), 0.0),
-            null_error=problem.total,
+            null_error=objective.total,
             source=self.source,
             mfdr=float(chance.rate[index]) if chance else None,
             mfdr_is_trusted=chance is None or chance.is_trusted(index),
             stop_reason=self.stop_reason,
             path=self,
         )
-        return with_likelihood(model, problem)
+        return with_likelihood(model, objective)

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from surefit.arrays import Floats, Indices
-from surefit.assess.inference import Inference, Term
-from surefit.assess.stability import Stability
+from surefit.design.encoding import starts_of
 from surefit.errors import InputError, unknown
-from surefit.problem.problem import Problem
-from surefit.tables.encoding import starts_of
+from surefit.inference.stability import Stability
+from surefit.inference.table import Inference, Term
+from surefit.objective.base import Objective
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -85,7 +85,7 @@ class PredictorTable(ABC):
 
     def summary(self, most: int | None = 40) -> str:
         """As text, with the `most` leading predictors."""
-        from surefit.present.summary import summarize_table
+        from surefit.report.summary import summarize_table
 
         return summarize_table(self, most)
 
@@ -93,7 +93,7 @@ class PredictorTable(ABC):
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        from surefit.present.report import notebook_table
+        from surefit.report.html import notebook_table
 
         return notebook_table(self)
 
@@ -140,7 +140,7 @@ class InferenceTable(PredictorTable):
 
     def plot(self, ax: "Axes | None" = None, most: int = 20) -> "Axes":
         """Draw the intervals of at most `most` predictors, on `ax` or a new figure."""
-        from surefit.present.plots import intervals
+        from surefit.report.plots import intervals
 
         return intervals(self, ax, most)
 
@@ -157,9 +157,9 @@ class StabilityTable(PredictorTable, Stability):
 
 
 def inference_table(
-    model: "Model", problem: Problem, found: Inference, asked: Indices
+    model: "Model", objective: Objective, found: Inference, asked: Indices
 ) -> InferenceTable:
-    faults = [problem.diagonal == 0, ~problem.usable, np.isnan(found.se)]
+    faults = [objective.diagonal == 0, ~objective.usable, np.isnan(found.se)]
     notes = np.select([fault[asked] for fault in faults], [CONSTANT, HELD, DEPENDENT], "")
     return InferenceTable(
         names=tuple(model.names[j] for j in asked),
@@ -170,5 +170,5 @@ def inference_table(
         level=found.level,
         method=found.method,
         residual_df=found.residual_df,
-        n_predictors=problem.p,
+        n_predictors=objective.p,
     )

@@ -10,17 +10,17 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from surefit.assess.choice import Candidate
-from surefit.assess.criteria import CRITERIA
-from surefit.assess.curves import Curve
-from surefit.assess.held_out import MEASURES
+from surefit.design.dataset import Source
+from surefit.design.encoding import Column, Design
 from surefit.errors import InputError
-from surefit.problem.cox import Baseline
-from surefit.problem.penalties import PENALTIES, Penalty
+from surefit.families.cox import Baseline
+from surefit.io.writing import write_text
+from surefit.penalties.base import PENALTIES, Penalty
 from surefit.results.model import Model
-from surefit.results.writing import write_text
-from surefit.tables.design import Source
-from surefit.tables.encoding import Column, Encoding
+from surefit.selection.choice import Candidate
+from surefit.selection.criteria import CRITERIA
+from surefit.selection.curves import Curve
+from surefit.selection.held_out import MEASURES
 
 FORMAT, VERSION = "surefit-model", 1
 NonNegative = Annotated[float, Field(ge=0)]
@@ -54,9 +54,9 @@ class _Encoding(_Record):
     means: list[float]
     imputes: bool
 
-    def build(self) -> Encoding:
+    def build(self) -> Design:
         columns = tuple(column.build() for column in self.columns)
-        return Encoding(columns, np.array(self.means), self.imputes)
+        return Design(columns, np.array(self.means), self.imputes)
 
 
 class _Source(_Record):
@@ -215,7 +215,7 @@ def as_json(value: Any) -> Any:
         return {name: as_json(item) for name, item in value.items()}
     if isinstance(value, Penalty):
         return {"name": value.name, "parameters": value.parameters()}
-    if isinstance(value, Model | Source | Encoding | Curve | Candidate | Baseline):
+    if isinstance(value, Model | Source | Design | Curve | Candidate | Baseline):
         names = [field.name for field in fields(value) if field.name not in ("path", "fold_scores")]
         return {name: as_json(getattr(value, name)) for name in names}
     return value if value is None or isinstance(value, int | str) else str(value)  # a class label

@@ -8,8 +8,8 @@ import numpy as np
 
 from surefit.arrays import Floats, Indices
 from surefit.errors import InputError
-from surefit.problem.cox import Baseline
-from surefit.problem.data import as_numbers
+from surefit.families.cox import Baseline
+from surefit.objective.rows import as_numbers
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,0 @@
-"""From coefficients to numbers: degrees of freedom, noise, risk and convexity."""

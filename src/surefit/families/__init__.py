@@ -1,0 +1,1 @@
+"""Families: what a response is, and the loss that fits it."""

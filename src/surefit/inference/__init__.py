@@ -1,0 +1,1 @@
+"""Which predictors can be believed: intervals, tests and false discovery rates."""

@@ -1,0 +1,76 @@
+"""The predictors whose effect on a likelihood is beyond doubt, fitted without shrinkage."""
+
+import numpy as np
+
+from surefit.arrays import Indices
+from surefit.errors import InputError
+from surefit.families.base import Evaluation
+from surefit.inference.information import dispersion, effective_rows, gradient_variances
+from surefit.inference.wald import Maximum, maximum_likelihood
+from surefit.objective.base import Objective
+
+# With fewer events than this many times log p, a large effect can pass for chance, and leaving it
+# out draws the others towards zero.
+EVENTS_PER_LOG = 10
+# With fewer events than this for each clear effect, maximum likelihood overstates them.
+EVENTS_PER_EFFECT = 5
+# Two effects that mask each other may pay only together.
+PATIENCE = 2
+EVENTS = {"binomial": "rows of the rarer class", "poisson": "rows or counts", "cox": "events"}
+
+
+def _refusal(reason: str) -> InputError:
+    return InputError(
+        f"Intervals would not hold their level here: {reason}. Use the marginal FDR or stability "
+        "selection, or fit fewer predictors, chosen without looking at y."
+    )
+
+
+def _most_promising(objective: Objective, fit: Evaluation, taken: Indices) -> tuple[int, float]:
+    """The column with the largest score statistic, and that statistic."""
+    gradient = objective.unweighted.correlate(fit.score[None])[0]
+    variances = gradient_variances(objective, [fit])[0]
+    evidence = gradient**2 / np.where(objective.usable & (variances > 0), variances, np.inf)
+    evidence[taken] = 0
+    return int(evidence.argmax()), float(evidence.max())
+
+
+def forward_selection(objective: Objective) -> tuple[Indices, Maximum]:
+    """The unpenalized columns, and by forward selection those that each gain 2 log p in deviance:
+    the most that any of p useless columns is expected to. Refuses if that is no fair picture."""
+    likelihood, columns, p = (
+        objective.likelihood,
+        objective.unpenalized,
+        int(objective.usable.sum()),
+    )
+    assert likelihood is not None
+    rows = 1 / float(likelihood.weights @ likelihood.weights)
+    events, log_p = min(effective_rows(likelihood), rows), np.log(max(p, 3))
+    counted = f"{events:,.0f} {EVENTS[likelihood.name]}"
+    if events < EVENTS_PER_LOG * log_p:
+        needed = np.ceil(EVENTS_PER_LOG * log_p)
+        raise _refusal(
+            f"{p:,} predictors need {needed:.0f} {EVENTS[likelihood.name]}, not {events:.0f}"
+        )
+    if (current := maximum_likelihood(objective, columns)) is None:
+        raise _refusal("the unpenalized predictors fit some rows exactly (separation)")
+    best, lead = (columns, current), 0.0
+    while len(columns) < len(best[0]) + PATIENCE:
+        if len(best[0]) * EVENTS_PER_EFFECT > events:
+            raise _refusal(f"{len(best[0])} or more clear effects are too many for {counted}")
+        column, evidence = _most_promising(objective, current.fit, columns)
+        if not evidence:
+            break
+        columns = np.append(columns, column)
+        if (larger := maximum_likelihood(objective, columns)) is None:
+            if evidence > 2 * log_p:
+                raise _refusal(
+                    f"with the predictor at position {column} some rows can be fitted exactly "
+                    "(separation), so its effect has no finite estimate"
+                )
+            break
+        gain = 2 * rows * (current.fit.loss - larger.fit.loss) / dispersion(likelihood, larger.fit)
+        current, lead = larger, lead + gain - 2 * log_p
+        if lead > 0:
+            best, lead = (columns, current), 0.0
+    return best

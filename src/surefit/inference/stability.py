@@ -1,0 +1,123 @@
+"""Stability selection: how often each predictor is selected on half of the rows."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from surefit.arrays import Floats, Indices
+from surefit.errors import InputError, require_memory
+from surefit.families.base import Likelihood
+from surefit.objective.base import Objective, canonical_order
+from surefit.objective.rows import as_count
+from surefit.penalties.base import Penalty
+from surefit.selection.folds import make_folds
+from surefit.solvers.grid import is_unpenalized, route
+from surefit.solvers.paths import Paths
+from surefit.threads import serial_blas, spans
+
+# Halves solved at once share each pass over X. This many take the memory of 10-fold CV.
+HALVES_AT_ONCE = 10
+FEWEST_ROWS = 4  # each half needs two for a column to vary
+
+
+@dataclass(frozen=True, eq=False)
+class Stability:
+    frequency: Floats  # (p,) the share of halves in which the coefficient is not zero
+    lam: float
+    halves: int
+    mean_size: float  # penalized predictors selected in a half
+    candidates: int  # penalized predictors that could be selected
+
+    def expected_false(self, threshold: float = 0.9) -> float:
+        """q^2 / ((2 threshold - 1) p), for q = `mean_size` and p = `candidates`.
+
+        It bounds the expected number of predictors that reach `threshold` although a half selects
+        them no more often than the average, q / p.
+        """
+        if not (isinstance(threshold, Real) and 0.5 < float(threshold) <= 1):
+            raise InputError(f"threshold is {threshold!r}; give a number above 0.5, at most 1.")
+        bound = self.mean_size**2 / ((2 * threshold - 1) * max(self.candidates, 1))
+        return min(bound, float(self.candidates))
+
+
+def selects(objective: Objective, penalty: Penalty, lam: float) -> bool:
+    """Whether the fit can leave a predictor out."""
+    return penalty.l1_ratio > 0 and lam > 0 and not is_unpenalized(objective, penalty)
+
+
+def complementary_halves(
+    objective: Objective, pairs: int, seed: int
+) -> list[tuple[Indices, Indices]]:
+    """For each random split, both (this half, the other) and the reverse.
+
+    The halves of a likelihood share evenly its classes, its events or its counts above 0.
+    """
+    rng, order, size = np.random.default_rng(seed), canonical_order(objective), objective.n // 2
+    splits = []
+    for _ in range(pairs):
+        shuffled = rng.permutation(order)
+        if objective.likelihood is not None:
+            marked = objective.likelihood.y[shuffled] > 0
+            is_common = marked == (marked.mean() > 0.5)  # last, where an odd row is left out
+            dealt = shuffled[np.argsort(is_common, kind="stable")]
+            shuffled = np.concatenate([dealt[1::2], dealt[::2][::-1]])
+        for half in (shuffled, shuffled[::-1]):
+            splits.append((np.sort(half[:size]), np.sort(half[size:])))
+    return splits
+
+
+def _require_two_of_each(likelihood: Likelihood) -> None:
+    marked = likelihood.y[likelihood.weights > 0] > 0
+    fewest = min(marked.sum(), (~marked).sum()) if likelihood.name == "binomial" else marked.sum()
+    if fewest < 2:
+        kind = {"binomial": "rows of each class", "cox": "events"}.get(
+            likelihood.name, "counts above 0"
+        )
+        raise InputError(
+            f"Stability selection needs two {kind}, one for each half; y has {fewest}."
+        )
+
+
+@serial_blas()
+def stability(
+    objective: Objective, penalty: Penalty, lam: float, pairs: int = 50, seed: int = 0
+) -> Stability:
+    """Refit at `lam` on both halves of `pairs` random splits, each standardized afresh.
+
+    A half whose path ends sooner, as by separation, counts the last model that it reached.
+    """
+    pairs, seed = as_count("pairs", pairs, 1), as_count("seed", seed, 0)
+    if objective.rows is None:
+        raise InputError(
+            "Stability selection needs the rows, and only moments were given. The marginal FDR "
+            "needs none."
+        )
+    if not selects(objective, penalty, lam):
+        raise InputError(
+            f"{penalty} at lambda = {lam:g} keeps every predictor, so there is no selection to "
+            'repeat. Fit with a penalty that selects, such as penalty="lasso".'
+        )
+    if objective.n < FEWEST_ROWS:
+        raise InputError(
+            f"Stability selection needs at least {FEWEST_ROWS} rows; there are {objective.n}."
+        )
+    require_memory(f"{pairs:,} splits of the rows", 16 * pairs * objective.n, "Use fewer pairs.")
+    lambdas = np.array([float(lam)])
+    if objective.likelihood is not None:
+        _require_two_of_each(objective.likelihood)
+        lambdas = route(objective, penalty, lambdas)
+    splits, counts = complementary_halves(objective, pairs, seed), np.zeros(objective.p)
+    for batch in spans(len(splits), HALVES_AT_ONCE):
+        resamples = [fold.objective for fold in make_folds(objective, splits[batch], seed)]
+        for solution in Paths(objective, penalty, lambdas, resamples).extend(len(lambdas)):
+            if not len(solution):
+                raise InputError(
+                    f"Half of the rows have no fit at any lambda, because of {solution.stop}. Give "
+                    "every column a positive penalty factor, or use the marginal FDR."
+                )
+            counts[solution.columns] += solution.coef[-1] != 0
+    frequency = counts / len(splits)
+    penalized = objective.usable & (objective.options.factors > 0)
+    size = float(frequency[penalized].sum())
+    return Stability(frequency, float(lam), len(splits), size, int(penalized.sum()))

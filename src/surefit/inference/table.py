@@ -1,0 +1,165 @@
+"""The table by predictor: an estimate free of shrinkage, its interval, and the evidence for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from surefit.arrays import Floats, Indices
+from surefit.errors import InputError
+from surefit.inference.classical import Estimates, least_squares_estimates
+from surefit.inference.debias import debiased_estimates
+from surefit.inference.one_step import one_step_estimates
+from surefit.inference.wald import has_rows_enough, wald_estimates
+from surefit.objective.base import Objective
+from surefit.objective.rows import as_positive
+from surefit.selection.noise import least_squares_fit
+from surefit.threads import serial_blas
+
+LEAST_SQUARES, MAXIMUM_LIKELIHOOD, DEBIASED = "least squares", "maximum likelihood", "debiased"
+# The correction divides by n - df. An estimated df is capped at n - 1, where it measures nothing.
+LEAST_SPARE = 1 + 1e-6
+# Finding the largest of a column's correlations costs about as much as this many more rows.
+SEARCH_ROWS = 50
+# Factoring and inverting G takes as long as debiasing does for this many times p^3 products.
+INVERSION_COST = 3
+# Maximum likelihood forms about this many Hessians, at n p^2 products each.
+HESSIANS = 4
+
+
+@dataclass(frozen=True)
+class Term:
+    """One row of the table."""
+
+    estimate: float
+    debiased: float
+    se: float
+    lower: float
+    upper: float
+    statistic: float
+    p_value: float
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    """(p,) arrays on the user's scale. All but `estimate` are NaN for a column that is constant,
+    held at zero by its bounds, a combination of others, or not asked for."""
+
+    estimate: Floats  # the model's own coefficient
+    debiased: Floats
+    se: Floats  # of `debiased`
+    lower: Floats
+    upper: Floats
+    statistic: Floats  # debiased / se
+    p_value: Floats  # two-sided, for no effect once all other columns are allowed for
+    q_value: Floats  # the lowest false discovery rate at which the predictor is a discovery
+    intercept: Term | None  # never by debiasing, and only if it is fitted and determined
+    level: float
+    method: str  # "least squares", "maximum likelihood" or "debiased"
+    residual_df: float  # of the t distribution behind the intervals and p-values; inf for a normal
+
+
+def q_values(p_values: Floats, tests: int) -> Floats:
+    """Benjamini and Hochberg's: the least tests * p / rank among p-values at least as large.
+
+    Of the `tests`, those without a p-value count as having one of 1.
+    """
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    ratios = p_values[order] * tests / np.arange(1, len(order) + 1)
+    values = np.full(len(p_values), np.nan)
+    values[order] = np.minimum.accumulate(ratios[::-1])[::-1].clip(max=1)
+    return values
+
+
+def t_table(center: Floats, se: Floats, df: float, level: float) -> tuple[Floats, ...]:
+    """Centre, se, both ends of the interval, the t statistic and its two-sided p-value."""
+    margin = -special.stdtrit(df, (1 - level) / 2) * se
+    with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
+        statistic = np.where(center == 0, 0.0, center / se)
+    p_value = 2 * special.stdtr(df, -np.abs(statistic))
+    return center, se, center - margin, center + margin, statistic, p_value
+
+
+def _as_columns(columns: Any, p: int) -> Indices:
+    given = np.arange(p) if columns is None else np.atleast_1d(columns)
+    if given.dtype == bool and given.shape == (p,):
+        return np.flatnonzero(given)
+    is_whole = given.ndim == 1 and (given.dtype.kind in "iu" or not given.size)
+    if not is_whole or ((given < 0) | (given >= p)).any():
+        raise InputError(f"columns must be positions from 0 to {p - 1}, or a mask of {p} flags.")
+    return np.unique(given).astype(np.intp)
+
+
+def columns_within(objective: Objective, work: float) -> int:
+    """How many columns about `work` multiplications buy. A classical table is all or none."""
+    if objective.likelihood is not None and has_rows_enough(objective):
+        return objective.p if HESSIANS * objective.n * objective.p**2 <= work else 0
+    if objective.matrix is None or (objective.likelihood is None and least_squares_fit(objective)):
+        return objective.p if INVERSION_COST * objective.p**3 <= work else 0
+    return min(
+        int(work / (objective.matrix.entries + SEARCH_ROWS * (objective.n + objective.p))),
+        objective.p,
+    )
+
+
+def _likelihood_estimates(
+    objective: Objective, wanted: Indices, unpenalized: bool
+) -> tuple[Estimates, str]:
+    if (unpenalized or has_rows_enough(objective)) and (found := wald_estimates(objective)):
+        return found, MAXIMUM_LIKELIHOOD
+    return one_step_estimates(objective, wanted), DEBIASED
+
+
+def _gaussian_estimates(
+    objective: Objective, coef: Floats, df: float, wanted: Indices, unpenalized: bool
+) -> tuple[Estimates, str]:
+    """Least squares wherever it leaves enough df. It is what debiasing any fit comes to when all
+    other columns are projected out, and its intervals are exact."""
+    if unpenalized or objective.matrix is None or least_squares_fit(objective) is not None:
+        too_wide = objective.gram is None and objective.usable.sum() > objective.n
+        exact = None if too_wide else least_squares_estimates(objective)
+        if exact is not None:
+            return exact, LEAST_SQUARES
+    if objective.matrix is None:
+        raise InputError(
+            "With as many predictors as rows, inference needs the rows, and only moments were "
+            "given. The marginal FDR needs none."
+        )
+    if not df < objective.n - LEAST_SPARE:
+        raise InputError(
+            f"The model spends {df:.4g} degrees of freedom on {objective.n} rows, which leaves none "
+            'to measure error by. Use a larger lambda, or penalty="lasso".'
+        )
+    return debiased_estimates(objective, coef, df, wanted), DEBIASED
+
+
+@serial_blas()
+def inference(
+    objective: Objective, coef: Floats, intercept: float, lam: float, df: float, level: float = 0.95,
+    columns: Any = None,
+) -> Inference:  # fmt: skip
+    """The table for a fit of `objective`, given on the user's scale. `df` includes the intercept.
+
+    `columns`, as positions or a mask, limits the work to those rows of the table. Their q-values
+    still allow for all the others.
+    """
+    level, asked = as_positive("level", level, below=1), _as_columns(columns, objective.p)
+    wanted = asked[objective.usable[asked]]
+    unpenalized = lam == 0 or not objective.options.factors.any()
+    if objective.likelihood is None:
+        found, method = _gaussian_estimates(objective, coef, df, wanted, unpenalized)
+    else:
+        found, method = _likelihood_estimates(objective, wanted, unpenalized)
+
+    center, se = np.full((2, objective.p + 1), np.nan)  # the intercept last
+    center[wanted], se[wanted] = found.coef[wanted], found.se[wanted]
+    center[-1], se[-1] = found.intercept, found.intercept_se
+    table = np.array(t_table(center, se, found.residual_df, level))
+    first = None if np.isnan(se[-1]) else Term(float(intercept), *table[:, -1].tolist())
+    center, se, lower, upper, statistic, p_value = table[:, :-1]
+    q_value = q_values(p_value, int(objective.usable.sum()))
+    return Inference(
+        coef.copy(), center, se, lower, upper, statistic, p_value, q_value, first, level, method,
+        float(found.residual_df),
+    )  # fmt: skip

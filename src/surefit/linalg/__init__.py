@@ -1,0 +1,1 @@
+"""The predictors as a standardized matrix, dense or sparse, and factorizations."""

@@ -1,0 +1,1 @@
+"""The standardized loss that solvers minimize."""

@@ -1,0 +1,73 @@
+"""All that least squares needs to know of some rows: their count, means and covariances."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefit.arrays import Floats, Indices
+from surefit.linalg.matrix import Matrix
+from surefit.objective.rows import LARGEST, Rows, require_finite, require_in_range
+
+
+@dataclass(frozen=True, eq=False)
+class SampleMoments:
+    """Weighted moments of the p predictors and, last, the response less its offset.
+
+    A mean is kept as `origin + means`, so that an origin of 1e9 costs merged means no digits.
+    """
+
+    count: int  # rows of positive weight
+    weight: float  # their total
+    origin: Floats  # (p + 1,)
+    means: Floats  # (p + 1,)
+    covariance: Floats  # (p + 1, p + 1), with divisor `weight`
+
+    @classmethod
+    def of(cls, rows: Rows) -> "SampleMoments":
+        matrix = rows.matrix.weighted(rows.weights)
+        y = rows.y - rows.offset
+        y_origin = y[matrix.root_weights.argmax()]
+        with np.errstate(over="ignore", invalid="ignore"):
+            origin, moments = matrix.second_moments(matrix.root_weights * (y - y_origin))
+        require_usable(matrix, origin, moments.diagonal()[:-2])
+        means = moments[-1, :-1].copy()
+        covariance = np.outer(means, -means)
+        covariance += moments[:-1, :-1]
+        count, weight = int(np.count_nonzero(rows.weights)), float(rows.weights.sum())
+        return cls(count, weight, np.append(origin, y_origin), means, covariance)
+
+    def merged(self, other: "SampleMoments", sign: int = 1) -> "SampleMoments":
+        """These rows together with `other`'s or, with a sign of -1, without them."""
+        weight = self.weight + sign * other.weight
+        share = sign * other.weight / weight
+        gap = (other.origin - self.origin) + (other.means - self.means)
+        covariance = np.outer(gap, share * (1 - share) * gap)
+        covariance += (1 - share) * self.covariance
+        covariance += share * other.covariance
+        count = self.count + sign * other.count
+        return SampleMoments(count, weight, self.origin, self.means + share * gap, covariance)
+
+    def take(self, columns: Indices) -> "SampleMoments":
+        """These predictors, where -1 stands for a column of zeros, and the response."""
+        order = np.append(columns, len(self.means) - 1)
+        known = order >= 0
+        covariance = self.covariance[np.ix_(order, order)]
+        covariance[~known] = covariance[:, ~known] = 0
+        origin, means = self.origin[order] * known, self.means[order] * known
+        return SampleMoments(self.count, self.weight, origin, means, covariance)
+
+    def added(self, targets: Indices, sources: Indices, multiples: Floats) -> "SampleMoments":
+        """After X[:, targets] += multiples * X[:, sources]. No column is among both."""
+        origin, means, covariance = self.origin.copy(), self.means.copy(), self.covariance.copy()
+        for values in (origin, means, covariance, covariance.T):
+            values[..., targets] += multiples * values[..., sources]
+        return SampleMoments(self.count, self.weight, origin, means, covariance)
+
+
+def require_usable(matrix: Matrix, origin: Floats, squares: Floats) -> None:
+    """Refuse NaN, infinity and extreme scales in X, given its columns' mean squares."""
+    tiny = (squares < LARGEST**-2) & ((squares > 0) | ((origin != 0) & (abs(origin) < 1 / LARGEST)))
+    for j in np.flatnonzero(~(squares < LARGEST**2) | tiny):
+        column = matrix.raw_column(int(j))
+        require_finite("X", column, f"row {{}}, column {j}")
+        require_in_range(f"Column {j} of X", column)

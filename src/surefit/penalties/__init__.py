@@ -1,0 +1,1 @@
+"""Penalties, each a table of quadratic pieces and a share of ridge."""

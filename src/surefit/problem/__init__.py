@@ -1,1 +1,0 @@
-"""What is fitted, as immutable values: penalties, data and the standardized problem."""

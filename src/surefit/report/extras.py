@@ -1,0 +1,77 @@
+"""The parts of a summary or report that take time: which to compute, and why one is missing."""
+
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from surefit.errors import InputError
+from surefit.inference.table import columns_within
+from surefit.objective.rows import as_positive
+from surefit.results.model import Model
+from surefit.results.predictors import InferenceTable, StabilityTable
+
+Table = TypeVar("Table")
+
+# Multiplications that take under a second on two cores.
+QUICK_WORK = 1e10
+# Refits take about as long as that if X has this many entries, or the model this many predictors.
+QUICK_ENTRIES, QUICK_SIZE = 500_000, 100
+# A likelihood takes several Newton steps where least squares takes one.
+NEWTON_COST = 5
+
+
+class Extras(NamedTuple):
+    """Each is a table, the reason why there is none, or None if it was switched off."""
+
+    inference: InferenceTable | str | None
+    stability: StabilityTable | str | None
+
+
+def quick_inference(model: Model, level: float = 0.95) -> InferenceTable:
+    """For all predictors if that is quick, and otherwise for the model's largest effects."""
+    count = columns_within(model.training("Inference").objective, QUICK_WORK)
+    if count >= len(model.coef):
+        return model.inference(level)
+    largest = np.argsort(-np.abs(model.coef * model.scales), kind="stable")
+    largest = largest[: min(count, int(np.count_nonzero(model.coef)))]
+    if not len(largest):
+        raise InputError("Intervals take a while at this size. Turn on inference to get them.")
+    return model.inference(level, largest)
+
+
+def _quick_stability(model: Model) -> StabilityTable | None:
+    path = model.path
+    if path is None or model.mfdr is None:
+        return None
+    entries = (
+        path.objective.n * path.objective.p * (1 if model.family == "gaussian" else NEWTON_COST)
+    )
+    if entries > QUICK_ENTRIES or np.count_nonzero(model.coef) > QUICK_SIZE:
+        raise InputError("Refits take a while at this size. Turn on stability to get them.")
+    return model.stability()
+
+
+def _attempt(
+    name: str, switch: bool | None, whole: Callable[[], Table], quick: Callable[[], Table | None]
+) -> Table | str | None:
+    if switch is not None and not isinstance(switch, bool | np.bool_):
+        raise InputError(f"{name} is {switch!r}; give True, False, or None for what is quick.")
+    try:
+        return quick() if switch is None else whole() if switch else None
+    except InputError as refusal:
+        return str(refusal)
+
+
+def extras(model: Model, inference: bool | None, stability: bool | None, level: float) -> Extras:
+    """True computes all of a part, False none, and None as much as is quick."""
+    level = as_positive("level", level, below=1)
+    return Extras(
+        _attempt(
+            "inference",
+            inference,
+            lambda: model.inference(level),
+            lambda: quick_inference(model, level),
+        ),
+        _attempt("stability", stability, model.stability, lambda: _quick_stability(model)),
+    )

@@ -1,0 +1,123 @@
+"""The tables by predictor as cells of text, shared by the summary, the report and notebooks."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.design.table import counted, listed
+from surefit.inference.table import LEAST_SQUARES, MAXIMUM_LIKELIHOOD, Term
+from surefit.objective.rows import as_count
+from surefit.report.wording import figure, number, percent, printable
+from surefit.results.predictors import (
+    DISCOVERY_RATE,
+    InferenceTable,
+    PredictorTable,
+    StabilityTable,
+)
+
+STABLE = 0.8
+LONGEST_NAME = 40
+
+
+class Row(NamedTuple):
+    cells: tuple[str, ...]
+    note: str = ""  # stands in for the cells that are missing
+    is_strong: bool = False
+
+
+class Listing(NamedTuple):
+    title: str
+    header: tuple[str, ...]
+    rows: list[Row]
+    left_out: int
+    remarks: list[str]
+
+
+def _probability(value: float) -> str:
+    if value < 1e-15:
+        return "<1e-15"
+    return f"{value:.0e}" if value < 1e-3 else f"{value:.3f}"
+
+
+def _cells(name: str, table: InferenceTable | Term, place: int | tuple[()]) -> tuple[str, ...]:
+    *figures, p_value = (
+        float(np.asarray(getattr(table, field))[place])
+        for field in ("estimate", "debiased", "se", "lower", "upper", "p_value")
+    )
+    return printable(name, LONGEST_NAME), *map(figure, figures), _probability(p_value)
+
+
+def _interval_row(table: InferenceTable, j: int) -> Row:
+    cells, q_value = _cells(table.names[j], table, j), float(table.q_value[j])
+    if table.notes[j]:
+        return Row(cells[:2], f"no interval: {table.notes[j]}")
+    return Row((*cells, _probability(q_value)), is_strong=q_value <= DISCOVERY_RATE)
+
+
+def _interval_remarks(table: InferenceTable) -> list[str]:
+    found = int(np.sum(table.q_value <= DISCOVERY_RATE))
+    verdict = (
+        f"{counted(found, 'predictor')} {'has' if found == 1 else 'have'} q at most "
+        f"{DISCOVERY_RATE:g}; expect about that share of such predictors to have no effect."
+        if found
+        else f"No predictor here has q at most {DISCOVERY_RATE:g}."
+    )
+    remarks = [
+        f"{verdict} Each effect holds all other predictors fixed, so among correlated ones a large "
+        "q does not show that there is none."
+    ]
+    if len(table) < table.n_predictors:
+        remarks.append(
+            f"The table covers {len(table):,} of {table.n_predictors:,} predictors. Its q-values "
+            "allow for them all, and may be higher than in the whole table."
+        )
+    for note in sorted(set(table.notes) - {""}):
+        names = [name for name, own in zip(table.names, table.notes, strict=True) if own == note]
+        remarks.append(f"No interval ({note}): {printable(listed(names))}.")
+    return remarks
+
+
+def _intervals(table: InferenceTable, most: int | None) -> Listing:
+    rows = [_interval_row(table, j) for j in table.order[:most]]
+    left_out = len(table) - len(rows)
+    if table.intercept is not None:
+        rows.insert(0, Row((*_cells("(intercept)", table.intercept, ()), "")))
+    left = f"{table.residual_df:,.0f} residual df"
+    how = {
+        LEAST_SQUARES: f"by least squares on all predictors, with {left}",
+        MAXIMUM_LIKELIHOOD: "by maximum likelihood on all predictors, which is approximate",
+    }.get(table.method, "by debiasing, which is approximate")
+    header = "Predictor", "Estimate", "Debiased", "Std. error", "Lower", "Upper", "p", "q"
+    title = f"{100 * table.level:.10g}% intervals {how}"
+    return Listing(title, header, rows, left_out, _interval_remarks(table))
+
+
+def _frequencies(table: StabilityTable, most: int | None) -> Listing:
+    shown = np.lexsort([table.estimate == 0, -table.frequency])[:most]
+    rows = [
+        Row(
+            (printable(table.names[j], LONGEST_NAME), figure(table.estimate[j]), percent(share)),
+            is_strong=share >= STABLE,
+        )
+        for j, share in zip(shown, table.frequency[shown].tolist(), strict=True)
+    ]
+    stable, bound = int(np.sum(table.frequency >= STABLE)), table.expected_false(STABLE)
+    verdict = f"{stable:,} of {len(table):,} reached {percent(STABLE)}"
+    if bound < stable:  # a higher bound says nothing
+        verdict += f", where chance would give at most {number(bound, 2)} on average"
+    remark = (
+        f"{verdict}. A frequency is not the probability of an effect, and correlated predictors "
+        "share theirs."
+    )
+    title = f"Selection in {table.halves:,} refits on half of the rows"
+    header = "Predictor", "Estimate", "Selected"
+    return Listing(title, header, rows, len(table) - len(rows), [remark])
+
+
+def listing(table: PredictorTable, most: int | None) -> Listing:
+    """The `most` leading rows, and what a reader needs to know of them."""
+    most = None if most is None else as_count("most", most, 0)
+    if isinstance(table, InferenceTable):
+        return _intervals(table, most)
+    assert isinstance(table, StabilityTable)
+    return _frequencies(table, most)

@@ -1,0 +1,1 @@
+"""Choosing a model: degrees of freedom, noise, criteria and the search."""

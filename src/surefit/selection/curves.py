@@ -1,0 +1,179 @@
+"""The figures that users see: df and risk along a path, each with its standard error."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.objective.base import Objective
+from surefit.penalties.base import Penalty
+from surefit.selection.criteria import (
+    Scores,
+    Tuning,
+    mean_and_se,
+    penalized_error,
+    sampling_se,
+    suited,
+)
+from surefit.selection.df import formula_df
+from surefit.selection.draws import draw
+from surefit.selection.estimators import Estimator, estimator_for, has_formula
+from surefit.selection.held_out import AGREEMENTS
+from surefit.selection.noise import noise_of
+from surefit.selection.search import scan
+from surefit.solvers.paths import Paths
+from surefit.solvers.solution import Solution
+
+# The bias of df by perturbation grows as the square of the step, and its noise as the inverse.
+REPORTING_STEP, REPORTING_DRAWS = 0.15, 10
+# These are RSS with a complexity for df; the others hold rows out.
+ON_DF = ("sure", "gcv", "aic", "bic", "ebic")
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A criterion along a path. Lower is better, except for an AUC or a concordance.
+
+    SURE estimates |fitted - true mean|^2 / n. CV, leave-one-out and GCV estimate the error on a
+    new response, which is larger by the noise variance. AIC, BIC and EBIC are -2 log-likelihood
+    plus their complexity. Values are infinite beyond the end of any fold's path.
+    """
+
+    criterion: str
+    method: str
+    lambdas: Floats
+    values: Floats
+    se: Floats
+    noise_variance: float | None = None  # for a row of weight 1, if the criterion uses it
+    training_error: Floats | None = None  # RSS / n
+    df: Floats | None = None  # intercept included, if the criterion uses it
+    df_se: Floats | None = None  # from the draws; 0 for a closed form
+    fold_scores: Floats | None = None  # (K, L), for cross-validation
+    measure: str = "deviance"  # which is squared error for the Gaussian family
+
+
+class DfEstimate(NamedTuple):
+    df: Floats
+    se: Floats
+    method: str
+
+
+def estimate_df(
+    objective: Objective, penalty: Penalty, solution: Solution, tuning: Tuning, method: str = "auto",
+    only: int | None = None,
+) -> DfEstimate:  # fmt: skip
+    """df in closed form where the fit is continuous in y, and by perturbation where it may jump.
+
+    It is for the whole path, or `only` for one index of it.
+    """
+    points = slice(None) if only is None else slice(only, only + 1)
+    lambdas = solution.lambdas[: points.stop]
+    if method == "formula" or (method == "auto" and has_formula(objective, penalty, lambdas[-1])):
+        df = formula_df(objective, penalty, solution[points])
+        return DfEstimate(df, np.zeros(len(df)), "closed form")
+    variance = noise_of(objective, tuning.noise_variance).variance
+    draws = draw(objective, variance, REPORTING_STEP, REPORTING_DRAWS, [tuning.seed, 1])
+    solved = Paths(objective, penalty, lambdas, draws.resamples).extend(len(lambdas))
+    reached = min(map(len, solved))
+    df, se = mean_and_se(draws.read([one[:reached] for one in solved])[1])
+    method = "perturbation"
+    if reached < len(lambdas):
+        rest = formula_df(objective, penalty, solution[reached : len(lambdas)])
+        df, se = np.append(df, rest), np.append(se, 0 * rest)
+        method = (
+            "closed form, without jumps, where draws are separated"
+            if only is not None
+            else "perturbation, then closed form where draws are separated"
+        )
+    # Only an interpolating fit spends all n df; an estimate that high is the noise of the draws.
+    most = objective.n - (objective.total > 0) * (
+        solution.errors[: len(lambdas)] > 1e-9 * objective.total
+    )
+    return DfEstimate(np.clip(df, objective.intercept_df, most)[points], se[points], method)
+
+
+def on_customary_scale(
+    objective: Objective, tuning: Tuning, values: Floats, se: Floats
+) -> tuple[Floats, Floats]:
+    """From the common scale of scores to the criterion's own."""
+    name = tuning.criterion
+    if tuning.measure in AGREEMENTS:
+        return 1 - values, se
+    if name in ("gcv", "cv", "loo"):
+        return values, se
+    if objective.likelihood is not None:  # what SURE comes to here is the deviance on new responses
+        return (values, se) if name == "sure" else (objective.n * values, objective.n * se)
+    variance = noise_of(objective, tuning.noise_variance).variance
+    if name == "sure":
+        return values - variance, se
+    return objective.n * (
+        np.log(2 * np.pi * variance) + values / variance
+    ), objective.n * se / variance
+
+
+def curve_on_df(
+    objective: Objective, solution: Solution, spent: DfEstimate, tuning: Tuning
+) -> Curve:
+    name, errors = tuning.criterion, solution.errors.clip(0)
+    variance = noise_of(objective, tuning.noise_variance).variance
+    sizes = np.minimum(solution.sizes, spent.df)
+    values = penalized_error(name, objective, variance, errors, spent.df, sizes)
+    from_draws = (
+        penalized_error(name, objective, variance, errors, spent.df + spent.se, sizes) - values
+    )
+    se = np.hypot(sampling_se(objective, variance, values), from_draws)
+    values, se = on_customary_scale(objective, tuning, values, se)
+    noise_variance = variance * objective.mean_weight
+    return Curve(
+        name, spent.method, solution.lambdas, values, se, noise_variance, errors, spent.df, spent.se
+    )
+
+
+def curve_of_scores(
+    estimator: Estimator, penalty: Penalty, solution: Solution, scores: Scores, tuning: Tuning
+) -> Curve:
+    """The curve that a choice was made on."""
+    objective, name, method = estimator.objective, estimator.criterion, estimator.method(penalty)
+    lambdas, errors = solution.lambdas, solution.errors.clip(0)
+    scores = scores.at(slice(len(lambdas)))
+    if name not in ON_DF:
+        padding = [(0, 0), (0, len(lambdas) - len(scores.values))]
+        stacked = np.pad([scores.values, scores.se, *scores.parts], padding, constant_values=np.inf)
+        rows, se = on_customary_scale(objective, tuning, stacked, stacked[1])
+        by_fold = rows[2:] if len(scores.parts) > 1 else None
+        return Curve(
+            name,
+            method,
+            lambdas,
+            rows[0],
+            se,
+            None,
+            errors,
+            fold_scores=by_fold,
+            measure=tuning.measure,
+        )
+    variance = noise_of(objective, tuning.noise_variance).variance
+    values, se = on_customary_scale(objective, tuning, scores.values, scores.se)
+    return Curve(
+        name,
+        method,
+        lambdas,
+        values,
+        se,
+        variance * objective.mean_weight,
+        errors,
+        scores.df,
+        scores.df_se,
+    )
+
+
+def risk_curve(objective: Objective, penalty: Penalty, solution: Solution, tuning: Tuning) -> Curve:
+    """The criterion at every lambda of a path."""
+    tuning = suited(objective, tuning)
+    if tuning.criterion in ON_DF:
+        spent = estimate_df(objective, penalty, solution, tuning)
+        return curve_on_df(objective, solution, spent, tuning)
+    estimator = estimator_for(objective, [penalty], tuning)
+    scores = scan(estimator, penalty, solution.lambdas, len(solution), whole=True).scores
+    return curve_of_scores(estimator, penalty, solution, scores, tuning)

@@ -1,0 +1,216 @@
+"""The ways of scoring. Each turns the paths of some resamples of a problem into `Scores`."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from surefit.arrays import Flags, Floats
+from surefit.errors import ConvergenceWarning, InputError
+from surefit.linalg.sparse import SparseMatrix
+from surefit.objective.base import Objective
+from surefit.penalties.base import Penalty
+from surefit.selection.convexity import is_convex
+from surefit.selection.criteria import Scores, Tuning, mean_and_se, penalized_error, sampling_se
+from surefit.selection.df import formula_df
+from surefit.selection.draws import Draws, draw
+from surefit.selection.folds import Fold, make_folds
+from surefit.selection.held_out import LikelihoodFold
+from surefit.selection.leverage import left_out_errors
+from surefit.selection.noise import Noise, has_cheap_spectrum, noise_of
+from surefit.solvers.paths import has_converged, is_spectral
+from surefit.solvers.solution import Solution
+
+# A large step smooths over the jumps that happen to lie near this y, which is what makes it choose
+# well. It also reads high, so the figures that users see come from a small one (see curves.py).
+CHOOSING_STEP, CHOOSING_DRAWS = 0.7, 10
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator(ABC):
+    objective: Objective
+    criterion: str
+
+    @property
+    def resamples(self) -> list[Objective]:
+        """The problems whose paths it needs."""
+        return [self.objective]
+
+    @abstractmethod
+    def method(self, penalty: Penalty) -> str:
+        """How its scores are made, for the user."""
+
+    @abstractmethod
+    def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores: ...
+
+    def score_unsolved(self, penalty: Penalty, lambdas: Floats) -> Scores | None:
+        """The scores, if they can be had without solving the resamples."""
+        return None
+
+    def _converged(self, penalty: Penalty, solutions: list[Solution], kind: str = "") -> Flags:
+        flags = np.array(
+            [
+                has_converged(resample, penalty, one)
+                for resample, one in zip(self.resamples, solutions, strict=True)
+            ]
+        )
+        for k in np.flatnonzero(~flags.all(axis=1)) if kind else ():
+            warnings.warn(
+                f"{kind} {k + 1} of {len(flags)} did not converge for {penalty} at lambda = "
+                f"{solutions[k].lambdas[flags[k].argmin()]:.4g}. Such points are not chosen.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return np.asarray(flags.all(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class ByFormula(Estimator):
+    noise: Noise
+
+    def method(self, penalty: Penalty) -> str:
+        return "closed form"
+
+    def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
+        objective, (solution,), variance = self.objective, solutions, self.noise.variance
+        df = formula_df(objective, penalty, solution)
+        sizes = np.minimum(solution.sizes, df)
+        values = penalized_error(self.criterion, objective, variance, solution.errors, df, sizes)
+        se = sampling_se(objective, variance, values)
+        return Scores(
+            values, se, df, 0 * df, self._converged(penalty, solutions), values[None], values
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ByPerturbation(Estimator):
+    draws: Draws
+
+    @property
+    def resamples(self) -> list[Objective]:
+        return self.draws.resamples
+
+    def method(self, penalty: Penalty) -> str:
+        return "perturbation"
+
+    def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
+        sizes = np.mean([solution.sizes for solution in solutions], axis=0)
+        return self._scores(
+            *self.draws.read(solutions), sizes, self._converged(penalty, solutions, "Draw")
+        )
+
+    def score_unsolved(self, penalty: Penalty, lambdas: Floats) -> Scores | None:
+        if not is_spectral(self.objective, penalty) or not self.objective.options.factors.any():
+            return None
+        sizes = np.full(len(lambdas), float(self.objective.p))
+        return self._scores(*self.draws.read_ridge(lambdas), sizes, np.ones(len(lambdas), bool))
+
+    def _scores(self, errors: Floats, dfs: Floats, sizes: Floats, converged: Flags) -> Scores:
+        objective, variance = self.objective, self.draws.variance
+        df = np.maximum(dfs.mean(axis=0), 0)
+        sizes = np.minimum(sizes, df)
+        values = penalized_error(
+            self.criterion, objective, variance, errors.mean(axis=0), df, sizes
+        )
+        parts = penalized_error(self.criterion, objective, variance, errors, dfs, sizes)
+        return Scores(
+            values,
+            sampling_se(objective, variance, values),
+            df,
+            mean_and_se(dfs)[1],
+            converged,
+            parts,
+            values,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ByFolds(Estimator):
+    folds: Sequence[Fold | LikelihoodFold]
+    measure: str = "deviance"
+
+    @property
+    def resamples(self) -> list[Objective]:
+        return [fold.objective for fold in self.folds]
+
+    def method(self, penalty: Penalty) -> str:
+        return "refits" if self.criterion == "loo" else f"{len(self.folds)} folds"
+
+    def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
+        pairs = list(zip(self.folds, solutions, strict=True))
+        weights = np.array([fold.weight for fold in self.folds])
+        parts = np.array([fold.errors(one) for fold, one in pairs])
+        errors = np.average(parts, axis=0, weights=weights)
+        if self.measure != "deviance":
+            parts = np.array(
+                [
+                    fold.measured(one, self.measure)
+                    for fold, one in pairs
+                    if isinstance(fold, LikelihoodFold)
+                ]
+            )
+        values = np.average(parts, axis=0, weights=weights)
+        size = values.clip(1e-300)
+        spread = np.average((parts / size - 1) ** 2, axis=0, weights=weights) * (values > 0)
+        se = size * np.sqrt(spread / max(len(parts) - 1, 1))
+        df = np.mean(
+            [
+                np.where(np.isnan(one.df), one.sizes * (penalty.l1_ratio == 1), one.df)
+                for one in solutions
+            ],
+            axis=0,
+        )
+        return Scores(
+            values,
+            se,
+            df + self.objective.intercept_df,
+            0 * df,
+            self._converged(penalty, solutions, "Fold"),
+            parts,
+            errors,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class ByLeverage(Estimator):
+    def method(self, penalty: Penalty) -> str:
+        return "exact" if is_spectral(self.objective, penalty) else "approximate"
+
+    def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
+        values, se = mean_and_se(left_out_errors(self.objective, penalty, solutions[0]).T)
+        df = formula_df(self.objective, penalty, solutions[0])
+        return Scores(
+            values, se, df, 0 * df, self._converged(penalty, solutions), values[None], values
+        )
+
+
+def has_formula(objective: Objective, penalty: Penalty, least_lambda: float) -> bool:
+    """Whether closed forms are right, down to that lambda, and within reach."""
+    if not is_convex(objective, penalty, least_lambda):
+        return False
+    counts = penalty.l1_ratio == 1 and not penalty.concavity
+    sparse = isinstance(objective.matrix, SparseMatrix)
+    return counts or not sparse or is_spectral(objective, penalty) or has_cheap_spectrum(objective)
+
+
+def estimator_for(objective: Objective, penalties: Sequence[Penalty], tuning: Tuning) -> Estimator:
+    """One method for all the penalties: a closed form only if it is right for every one."""
+    name = tuning.criterion
+    smooth = all(has_formula(objective, penalty, 0.0) for penalty in penalties)
+    if name == "cv":
+        return ByFolds(
+            objective, name, make_folds(objective, tuning.folds, tuning.seed), tuning.measure
+        )
+    if name == "loo":
+        if objective.rows is None:
+            raise InputError("Leave-one-out needs the rows, and only moments were given. Use SURE.")
+        if smooth:
+            return ByLeverage(objective, name)
+        return ByFolds(objective, name, make_folds(objective, max(objective.n, 2), tuning.seed))
+    noise = noise_of(objective, tuning.noise_variance)
+    if smooth:
+        return ByFormula(objective, name, noise)
+    draws = draw(objective, noise.variance, CHOOSING_STEP, CHOOSING_DRAWS, [tuning.seed, 0])
+    return ByPerturbation(objective, name, draws)

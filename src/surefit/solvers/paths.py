@@ -1,0 +1,136 @@
+"""The paths of one penalty on one or more resamples of a problem, solved a stretch at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from surefit.arrays import Flags, Floats
+from surefit.errors import InputError
+from surefit.objective.base import Objective
+from surefit.penalties.base import Penalty
+from surefit.solvers.follow import advance
+from surefit.solvers.grid import is_unpenalized, route
+from surefit.solvers.least_squares import solve_least_squares
+from surefit.solvers.ridge import has_spectrum, is_large_and_sparse, ridge_units, solve_ridge
+from surefit.solvers.rotated import is_rotated, rotated, unrotated
+from surefit.solvers.solution import Solution, joined
+from surefit.solvers.track import AT_CAP, Track
+from surefit.threads import parallel_map
+
+
+def is_spectral(objective: Objective, penalty: Penalty) -> bool:
+    return penalty.l1_ratio == 0 and objective.likelihood is None and has_spectrum(objective)
+
+
+class Paths:
+    """`resamples` are `objective` itself, which alone is capped in size, or its folds or draws."""
+
+    def __init__(
+        self,
+        objective: Objective,
+        penalty: Penalty,
+        lambdas: Floats,
+        resamples: Sequence[Objective],
+        start: Solution | None = None,
+    ) -> None:
+        self.lambdas, self.resamples, self.done = lambdas, resamples, 0
+        # Descent takes lambdas[:split], unless a spectrum does; least squares takes the rest.
+        self._split = 0 if is_unpenalized(objective, penalty) else int(np.count_nonzero(lambdas))
+        if objective.likelihood is not None or not has_spectrum(objective):
+            self._split = len(lambdas)
+        is_free = lambdas[-1] == 0 or is_unpenalized(objective, penalty)
+        if is_free and objective.p >= objective.n and is_large_and_sparse(objective):
+            raise InputError(
+                f"With no penalty, {objective.p:,} sparse columns on {objective.n:,} rows have no "
+                "single fit, and are too many to find the shortest. Use ridge, with lambda above 0."
+            )
+        self._tracks: list[Track] = []
+        if self._split and not is_spectral(objective, penalty):
+            wanted = lambdas[: self._split]
+            visited = route(objective, penalty, wanted, start.lambdas[-1] if start else None)
+            repeats = np.arange(len(wanted)) - np.searchsorted(-wanted, -wanted)
+            self._places = np.searchsorted(-visited, -wanted) + repeats
+            self._rotated = is_rotated(objective, penalty)
+
+            def track(resample: Objective) -> Track:
+                if self._rotated:
+                    return Track(rotated(resample), penalty, visited, capped=False)
+                return Track(resample, penalty, visited, start, objective, resample is objective)
+
+            self._tracks = parallel_map(
+                track, resamples, 0 if objective.gram is not None else np.inf
+            )
+
+    def extend(self, stop: int) -> list[Solution]:
+        """Each resample's solutions from where the last call ended to `stop`; fewer at the cap."""
+        start, stop = self.done, min(stop, len(self.lambdas))
+        middle = min(max(self._split, start), stop)
+        self.done = stop
+        stretches: list[list[Solution]] = [[] for _ in self.resamples]
+        if start < middle:
+            for stretch, part in zip(stretches, self._penalized(start, middle), strict=True):
+                stretch.append(part)
+        if middle < stop:
+            for stretch, resample in zip(stretches, self.resamples, strict=True):
+                if not stretch or len(stretch[0]) == middle - start:
+                    copies = solve_least_squares(resample)[np.zeros(stop - middle, np.intp)]
+                    stretch.append(copies.at(self.lambdas[middle:stop]))
+        return [parts[0] if len(parts) == 1 else joined(parts) for parts in stretches]
+
+    def _penalized(self, start: int, stop: int) -> list[Solution]:
+        if not self._tracks:
+            return parallel_map(
+                lambda one: solve_ridge(one, self.lambdas[start:stop]), self.resamples
+            )
+        places, reached = self._places[start:stop], [track.done for track in self._tracks]
+        advance(self._tracks, places[-1] + 1)
+        solved = [track.solution() for track in self._tracks]
+        if self._rotated:
+            solved = parallel_map(
+                lambda pair: unrotated(*pair), list(zip(self.resamples, solved, strict=True))
+            )
+        return [
+            part
+            if len(part) == len(places) and places[0] == first
+            else part[places[places < first + len(part)] - first]
+            for part, first in zip(solved, reached, strict=True)
+        ]
+
+
+def within_cap(objective: Objective, solution: Solution) -> Solution:
+    """The solutions before the first with more nonzero coefficients than `max_size`."""
+    most = objective.options.max_size
+    if most < objective.p:
+        solution = solution[: int(np.append(solution.sizes > most, True).argmax())]
+    if not len(solution) and solution.stop not in ("", AT_CAP):
+        raise InputError(
+            f"There is no fit at these lambdas, because of {solution.stop}. Use larger lambdas, "
+            "the lasso or ridge, and a positive penalty factor for every column."
+        )
+    if not len(solution):
+        raise InputError(
+            f"max_size is {most}, but the first model on the path already has more predictors. "
+            "Raise max_size or lambda; ridge and least squares keep every predictor."
+        )
+    return solution
+
+
+def solve_path(
+    objective: Objective, penalty: Penalty, lambdas: Floats, start: Solution | None = None
+) -> Solution:
+    """The path at falling `lambdas`, from the top or from the last solution of `start`."""
+    paths = Paths(objective, penalty, lambdas, [objective], start)
+    return within_cap(objective, paths.extend(len(lambdas))[0])
+
+
+def certificates(objective: Objective, solution: Solution) -> Floats:
+    """Violations over lambda; at lambda = 0, over the spread of y."""
+    lambdas = solution.lambdas
+    return solution.violations / np.where(lambdas > 0, lambdas, np.sqrt(objective.total) or 1.0)
+
+
+def has_converged(objective: Objective, penalty: Penalty, solution: Solution) -> Flags:
+    """Whether each certificate is within tol."""
+    units = ridge_units(objective) if penalty.l1_ratio == 0 else 1.0
+    allowed = objective.options.tol * np.where(solution.lambdas > 0, units, 1.0)
+    return np.asarray(certificates(objective, solution) <= allowed)

@@ -1,1 +1,0 @@
-"""From files and data frames to numbers: reading and encoding."""
