@@ -1,6 +1,7 @@
 """scikit-learn estimators."""
 
 from dataclasses import replace
+from inspect import signature
 from numbers import Integral, Real
 from typing import Any, Self
 
@@ -12,20 +13,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from surefit.api import fit
 from surefit.arrays import Floats
+from surefit.checks import as_nonnegative
 from surefit.design.encoding import Column, Design
 from surefit.errors import InputError
-from surefit.families.base import inverse_link
-from surefit.objective.rows import as_nonnegative
-from surefit.results.model import Model
+from surefit.families import Logit
+from surefit.model import Model
+from surefit.options import PathOptions, TuningOptions, declared, takes
 
 _ACCEPTED = {"accept_sparse": ("csc", "csr"), "dtype": (np.float64, np.float32)}
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    def _keep(self, given: dict[str, Any]) -> None:
+    def _keep(self, kind: type, **given: Any) -> None:
         """Store a constructor's arguments, untouched as scikit-learn requires."""
-        for name in self._get_param_names():
-            setattr(self, name, given[name])
+        for name, parameter in signature(kind).parameters.items():
+            setattr(self, name, given.get(name, parameter.default))
+
+    model_: Model
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, family: str) -> Model:
         if isinstance(sample_weight, Real):
@@ -65,35 +69,42 @@ class SureRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     is `folds` and `random_state` is `seed`. X is numeric; encode text earlier in a pipeline.
     With `keep_data`, `model_` keeps its path and so the training data, for plots of both.
 
-    Attributes:
-        coef_: (n_features,) on the scale of X.
-        intercept_: A float.
-        penalty_, lambda_, df_, risk_, noise_variance_: Of the chosen model.
-        model_: The `surefit.Model`, for `summary`, `report` and `save`.
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The coefficients, on the scale of X.
+    intercept_ : float
+    penalty_, lambda_, df_, risk_, noise_variance_
+        Those of the chosen model.
+    model_ : surefit.Model
+        For `summary`, `report` and `save`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> round(SureRegressor().fit(X, y).score(X, y), 1)
+    0.5
     """
 
+    @takes(declared(PathOptions, TuningOptions, without=("folds", "seed", "measure")))
     def __init__(
         self,
         penalty: Any = "auto",
         *,
-        gamma: Any = None,
-        criterion: str | None = None,
-        noise_variance: float | None = None,
         cv: Any = None,
-        one_se: bool = False,
-        lambdas: Any = None,
-        n_lambdas: int = 100,
-        min_ratio: float | None = None,
-        penalty_factors: Any = None,
-        bounds: Any = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        max_size: int | None = None,
-        tol: float = 1e-6,
         random_state: Any = 0,
         keep_data: bool = False,
+        **options: Any,
     ) -> None:
-        self._keep(locals())
+        self._keep(
+            SureRegressor,
+            penalty=penalty,
+            cv=cv,
+            random_state=random_state,
+            keep_data=keep_data,
+            **options,
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose a model. Weights are precisions: row i has variance sigma^2 / sample_weight[i]."""
@@ -114,35 +125,42 @@ class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     The parameters are those of `SureRegressor`, with `measure` in place of `noise_variance`. For
     more classes, wrap it in `OneVsRestClassifier`.
 
-    Attributes:
-        classes_: The two labels. The model is of the log odds of the second.
-        coef_: (1, n_features) on the scale of X.
-        intercept_: (1,).
-        penalty_, lambda_, df_, risk_, model_: As in `SureRegressor`.
+    Attributes
+    ----------
+    classes_ : ndarray
+        The two labels. The model is of the log odds of the second.
+    coef_ : ndarray of shape (1, n_features)
+        The coefficients, on the scale of X.
+    intercept_ : ndarray of shape (1,)
+    penalty_, lambda_, df_, risk_, model_
+        As in `SureRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> SureClassifier("lasso").fit(X, y > 150).predict(X[:2]).tolist()
+    [True, False]
     """
 
+    @takes(declared(PathOptions, TuningOptions, without=("folds", "seed", "noise_variance")))
     def __init__(
         self,
         penalty: Any = "auto",
         *,
-        gamma: Any = None,
-        criterion: str | None = None,
-        measure: str = "deviance",
         cv: Any = None,
-        one_se: bool = False,
-        lambdas: Any = None,
-        n_lambdas: int = 100,
-        min_ratio: float | None = None,
-        penalty_factors: Any = None,
-        bounds: Any = None,
-        standardize: bool = True,
-        fit_intercept: bool = True,
-        max_size: int | None = None,
-        tol: float = 1e-6,
         random_state: Any = 0,
         keep_data: bool = False,
+        **options: Any,
     ) -> None:
-        self._keep(locals())
+        self._keep(
+            SureClassifier,
+            penalty=penalty,
+            cv=cv,
+            random_state=random_state,
+            keep_data=keep_data,
+            **options,
+        )
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose a model."""
@@ -165,7 +183,7 @@ class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Floats:
         """(n, 2), in the order of `classes_`."""
-        return inverse_link("binomial", np.outer(self.decision_function(X), [-1, 1]))
+        return Logit().mean(np.outer(self.decision_function(X), [-1, 1]))
 
     def predict_log_proba(self, X: Any) -> Floats:
         return np.asarray(-np.logaddexp(0, np.outer(self.decision_function(X), [1, -1])))

@@ -7,6 +7,7 @@ from scipy import sparse, stats
 
 import surefit as sf
 from surefit.inference.table import inference, q_values
+from surefit.objective.standardize import from_moments
 from surefit.selection.df import formula_df
 
 
@@ -91,14 +92,14 @@ def test_bounds_do_not_limit_the_interval_but_a_column_held_at_zero_is_left_out(
 
 
 def test_moments_give_the_classical_table_and_no_other():
-    def from_moments(X, y):
+    def of_moments(X, y):
         path = sf.fit_path(X, y, lambdas=0.2)
         moments = from_moments(path.objective.moments, path.objective.options)
         return inference(moments, path.coef[0], path.intercept[0], 0.2, path.df()[0])
 
-    np.testing.assert_allclose(from_moments(*simulate(50, 8)).se, table(*simulate(50, 8)).se)
+    np.testing.assert_allclose(of_moments(*simulate(50, 8)).se, table(*simulate(50, 8)).se)
     with pytest.raises(sf.InputError, match="needs the rows"):
-        from_moments(*simulate(20, 40))
+        of_moments(*simulate(20, 40))
 
 
 @pytest.mark.parametrize(

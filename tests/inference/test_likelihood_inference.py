@@ -178,7 +178,7 @@ def test_each_half_needs_a_row_of_each_class(rare):
     X, _ = sample("binomial", 21, 4)
     y = np.where(np.arange(21) < 2, rare, 1 - rare)
     assert fit(X, y, "binomial").stability(5).halves == 10
-    with pytest.raises(sf.InputError, match="two rows of each class"):
+    with pytest.raises(sf.InputError, match=r"two rows of the (first|second) class"):
         fit(X[1:], y[1:], "binomial").stability()
 
 

@@ -7,8 +7,7 @@ from scipy import sparse, stats
 
 import surefit as sf
 from surefit.inference.mfdr import marginal_fdr
-from surefit.objective.base import from_moments
-from surefit.solvers.paths import solve_path
+from surefit.objective.standardize import from_moments
 
 
 def mfdr(X, y, *penalty, **options):
@@ -77,7 +76,7 @@ def test_storage_offsets_weight_scale_and_constant_columns_change_nothing():
 def test_moments_are_enough():
     path = sf.fit_path(*simulate(80, 20), "mcp")
     moments = from_moments(path.objective.moments, path.objective.options)
-    found = marginal_fdr(moments, path.penalty, solve_path(moments, path.penalty, path.lambdas))
+    found = marginal_fdr(moments, path.penalty, path.procedure.solve(moments, path.lambdas))
     np.testing.assert_allclose(found.rate, mfdr(*simulate(80, 20), "mcp").rate)
 
 

@@ -5,7 +5,7 @@ from scipy import sparse
 
 import surefit as sf
 from surefit.inference.stability import complementary_halves, stability
-from surefit.objective.base import from_moments
+from surefit.objective.standardize import from_moments
 
 
 def problem_of(X, y, **options):
@@ -31,7 +31,7 @@ def test_frequencies_are_those_of_refits_on_each_half(p, storage, is_plain):
         ).coef[0]
         for half, _ in complementary_halves(problem, 6, seed=2)
     ]
-    found = stability(problem, sf.Lasso(), 0.4, pairs=6, seed=2)
+    found = stability(problem, sf.Procedure(sf.Lasso()), 0.4, pairs=6, seed=2)
     np.testing.assert_array_equal(found.frequency, np.mean(np.array(refits) != 0, axis=0))
 
 
@@ -46,7 +46,9 @@ def test_the_halves_of_a_pair_share_no_row_and_skip_rows_without_weight():
 @pytest.mark.parametrize("penalty", [sf.Lasso(), sf.MCP()])
 def test_real_effects_are_stable_and_noise_is_not(penalty):
     X, noise = simulate(150, 300, rho=0, effects=0)
-    found = stability(problem_of(X, X[:, :3].sum(axis=1) + noise), penalty, 0.3, pairs=20)
+    found = stability(
+        problem_of(X, X[:, :3].sum(axis=1) + noise), sf.Procedure(penalty), 0.3, pairs=20
+    )
     assert np.flatnonzero(found.frequency >= 0.9).tolist() == [0, 1, 2]
     assert found.expected_false(0.9) == pytest.approx(found.frequency.sum() ** 2 / (0.8 * 300))
 
@@ -54,7 +56,9 @@ def test_real_effects_are_stable_and_noise_is_not(penalty):
 def test_the_seed_decides_and_the_order_of_rows_does_not():
     X, y = simulate(50, 20)
     first, reversed_rows, reseeded = (
-        stability(problem_of(X[::step], y[::step]), sf.Lasso(), 0.2, 5, seed).frequency
+        stability(
+            problem_of(X[::step], y[::step]), sf.Procedure(sf.Lasso()), 0.2, 5, seed
+        ).frequency
         for step, seed in [(1, 0), (-1, 0), (1, 1)]
     )
     assert (first == reversed_rows).all()
@@ -64,13 +68,16 @@ def test_the_seed_decides_and_the_order_of_rows_does_not():
 def test_what_cannot_be_done_is_refused():
     problem = problem_of(*simulate(30, 4))
     for arguments, message in [
-        ((problem, sf.Ridge(), 1.0), "keeps every predictor"),
-        ((problem, sf.Lasso(), 0.0), "keeps every predictor"),
-        ((problem, sf.Lasso(), 1.0, 0), "pairs"),
-        ((from_moments(problem.moments, problem.options), sf.Lasso(), 1.0), "needs the rows"),
-        ((problem_of(*simulate(3, 4)), sf.Lasso(), 1.0), "at least 4 rows"),
+        ((problem, sf.Procedure(sf.Ridge()), 1.0), "keeps every predictor"),
+        ((problem, sf.Procedure(sf.Lasso()), 0.0), "keeps every predictor"),
+        ((problem, sf.Procedure(sf.Lasso()), 1.0, 0), "pairs"),
+        (
+            (from_moments(problem.moments, problem.options), sf.Procedure(sf.Lasso()), 1.0),
+            "needs the rows",
+        ),
+        ((problem_of(*simulate(3, 4)), sf.Procedure(sf.Lasso()), 1.0), "at least 4 rows"),
     ]:
         with pytest.raises(sf.InputError, match=message):
             stability(*arguments)
     with pytest.raises(sf.InputError, match="threshold"):
-        stability(problem, sf.Lasso(), 1.0, 1).expected_false(0.5)
+        stability(problem, sf.Procedure(sf.Lasso()), 1.0, 1).expected_false(0.5)

@@ -76,7 +76,7 @@ def test_a_changed_file_works_or_is_refused(tmp_path_factory, data, value):
         (lambda text: text[:200], "damaged"),
         (lambda text: "[" * 100_000, "damaged"),
         (lambda text: '{"coef": {}}', "not a saved model"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 99'), "version 99.*Upgrade"),
         (lambda text: text.replace('"coef": [', '"coef": [1, '), "one entry for each term"),
     ],
 )
@@ -109,3 +109,22 @@ def test_pickles_work_and_hold_the_data_at_most_once():
     assert copy.path.at(model.lam).coef == pytest.approx(model.coef)
     assert len(data) < 1.25 * X.nbytes
     assert len(pickle.dumps(model.without_data())) < 0.05 * X.nbytes
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson", "cox", "moments"])
+def test_files_of_the_first_release_predict_as_they_did(family, tmp_path):
+    folder = FIXTURE.with_name("v1")
+    rows, expected = (
+        pl.read_csv(folder / "rows.csv"),
+        json.loads((folder / "predictions.json").read_text()),
+    )
+    if family == "moments":
+        model = sf.fit(sf.Moments.load(folder / "moments.json"), penalty="lasso", lambdas=0.05)
+    else:
+        model = sf.load(folder / f"{family}.json")
+    model.save(tmp_path / "again.json")
+    for one in model, sf.load(tmp_path / "again.json"):
+        assert one.predict(rows) == pytest.approx(expected[family], rel=1e-12)
+        assert one.summary() == model.summary()
+        if family == "cox":
+            assert one.survival(rows, [2, 9]) == pytest.approx(np.array(expected["survival"]))

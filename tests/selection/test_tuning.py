@@ -9,7 +9,6 @@ import surefit as sf
 from surefit.selection.criteria import CRITERIA
 from surefit.selection.folds import make_folds
 from surefit.selection.search import lowest_within
-from surefit.solvers.paths import solve_path
 
 SHAPES = [(60, 8), (30, 260)]  # folds come from moments in the first, from weights in the second
 
@@ -45,10 +44,11 @@ def test_a_huge_held_out_value_does_not_move_its_fold(shape):
     spoiled = X.copy()
     spoiled[0, :] = 1e9
     lambdas, labels, found = np.array([1, 0.3]), np.arange(len(y)) % 3, []
+    lasso = sf.Procedure(sf.Lasso())
     for data in X, spoiled:
         problem = sf.fit_path(data, y, n_lambdas=1).objective
         fold = make_folds(problem, labels, 0)[0].objective
-        found.append(sf.Path(sf.Lasso(), fold, solve_path(fold, sf.Lasso(), lambdas)).coef)
+        found.append(sf.Path(lasso, fold, lasso.solve(fold, lambdas)).coef)
     assert found[0].any()
     assert_allclose(*found, atol=1e-9)
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from surefit import api
 from surefit.errors import InputError
-from surefit.penalties.base import as_penalty
-from surefit.results.model import Model
+from surefit.model import Model
+from surefit.options import TuningOptions
+from surefit.penalties import as_penalty
 
 UNEVEN = " The noise varies with the predictors in the first chunk of the file, so CV was used."
 
@@ -25,16 +26,15 @@ def penalties(names: list[str], l1_ratio: float | None) -> Any:
 class Rule:
     """The flags that say how to choose."""
 
-    criterion: str | None
-    measure: str | None
-    folds: str | None
-    one_se: bool
+    tuning: TuningOptions
     mfdr: float | None
-    noise_variance: float | None
-    seed: int
 
     def __post_init__(self) -> None:
-        if self.mfdr is not None and (self.criterion or self.measure or self.folds or self.one_se):
+        asked = self.tuning
+        is_tuned = (
+            asked.criterion or asked.folds or asked.one_se or asked.measure != TuningOptions.measure
+        )
+        if self.mfdr is not None and is_tuned:
             raise InputError(
                 "--mfdr chooses the model by itself. Leave out --criterion, --measure, --folds "
                 "and --one-se."
@@ -42,26 +42,23 @@ class Rule:
 
     @property
     def is_default(self) -> bool:
-        return (self.criterion, self.folds, self.mfdr, self.noise_variance) == (None,) * 4
+        asked = self.tuning
+        return (asked.criterion, asked.folds, self.mfdr, asked.noise_variance) == (None,) * 4
+
+    @property
+    def is_leave_one_out(self) -> bool:
+        return str(self.tuning.criterion).lower() == "loo"
 
     def fit(self, data: Any, y: Any, penalty: Any, is_uneven: bool, **options: Any) -> Model:
+        asked = self.tuning
         if self.mfdr is not None:
             gammas = options["gamma"] or ()
             if len(gammas) > 1 or (isinstance(penalty, list) and len(penalty) > 1):
                 raise InputError("--mfdr chooses along one path. Give one penalty and one gamma.")
             penalty = ("mcp" if gammas else "lasso") if penalty == "auto" else penalty
             path = api.fit_path(data, y, penalty, **options)
-            return path.select_mfdr(self.mfdr, self.noise_variance, seed=self.seed)
-        model = api.fit(
-            data,
-            y,
-            penalty,
-            criterion="cv" if is_uneven else self.criterion,
-            measure=self.measure or "deviance",
-            noise_variance=self.noise_variance,
-            folds=int(self.folds) if self.folds and self.folds.isdecimal() else self.folds,
-            one_se=self.one_se,
-            seed=self.seed,
-            **options,
-        )
+            return path.select_mfdr(self.mfdr, asked.noise_variance, seed=asked.seed)
+        folds = int(asked.folds) if asked.folds and asked.folds.isdecimal() else asked.folds
+        asked = replace(asked, criterion="cv" if is_uneven else asked.criterion, folds=folds)
+        model = api.fit(data, y, penalty, **vars(asked), **options)
         return replace(model, reason=model.reason + UNEVEN) if is_uneven else model

@@ -1,6 +1,7 @@
 """`surefit fit` and `surefit predict`."""
 
 from dataclasses import replace
+from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,6 +11,7 @@ from typer import Argument, Option
 from surefit.cli import sources, values
 from surefit.cli.console import check_outputs, plain_errors, progress
 from surefit.errors import InputError
+from surefit.options import DataOptions, PathOptions, TuningOptions, declared, signed, taken
 
 app = typer.Typer(
     add_completion=False,
@@ -57,51 +59,40 @@ def _main(
     """Ridge, lasso, MCP and SCAD regression, with the model chosen by its estimated risk."""
 
 
+def _flags(function: Any) -> Any:
+    """Give the command a flag for each of the library's options that declares one."""
+    extra = []
+    for one in declared(DataOptions, PathOptions, TuningOptions):
+        if (flag := one.metadata["flag"]) is not None:
+            kind = list[str] if flag.kind is list else flag.kind
+            about = Option(*flag.names, metavar=flag.metavar or None, help=one.metadata["brief"])
+            annotation = Annotated[kind | None if one.default is None else kind, about]  # type: ignore[valid-type]
+            function.__annotations__[one.name] = annotation
+            extra.append(
+                Parameter(
+                    one.name, Parameter.KEYWORD_ONLY, default=one.default, annotation=annotation
+                )
+            )
+    return signed(function, extra)
+
+
 @app.command()
+@_flags
 def fit(
     file: File,
     target: Annotated[str, _option("COLUMN", "The response; for cox, the time.", "--target", "-t")],
-    family: Annotated[
-        str | None, _option("NAME", "gaussian, binomial, poisson or cox; labels mean binomial.")
-    ] = None,
     event: Annotated[
         str | None, _option("COLUMN", "For cox: 1 for an event, 0 if censored.")
     ] = None,
-    strata: Strata = None,
-    ties: Annotated[str, _option("NAME", "For cox: efron or breslow.")] = "efron",
     penalty: Annotated[
         Many, _option("NAMES", "auto (default), lasso, ridge, elasticnet, mcp, scad or none.")
     ] = None,
-    gamma: Annotated[Many, _option("NUMBERS", "For MCP or SCAD; several are compared.")] = None,
     l1_ratio: Annotated[float | None, _option("NUMBER", "From 0 (all ridge) to 1 (none).")] = None,
-    criterion: Annotated[
-        str | None, _option("NAME", "sure, cv, loo, gcv, aic, bic or ebic; by default sure or cv.")
-    ] = None,
-    measure: Annotated[
-        str | None, _option("NAME", "For cv: deviance, auc, error, concordance.")
-    ] = None,
     mfdr: Annotated[
         float | None, _option("RATE", "Choose under this marginal FDR instead.")
     ] = None,
-    noise_variance: Annotated[float | None, _option("NUMBER", "If you know it.")] = None,
-    folds: Annotated[str | None, _option("K|COLUMN", "A count (10) or labels; implies cv.")] = None,
-    one_se: Annotated[bool, Option("--one-se", help="The one-standard-error rule.")] = False,
-    seed: Annotated[int, _option("N", "Of the draws and folds.")] = 0,
-    drop: Annotated[Many, _option("COLUMNS", "Leave these out.")] = None,
-    categorical: Annotated[Many, _option("COLUMNS", "Take these as categories.")] = None,
-    missing: Annotated[str, _option("HOW", "Missing predictors: error, drop or impute.")] = "error",
-    weights: Annotated[str | None, _option("COLUMN", "The precision of each row.")] = None,
-    offset: Annotated[str | None, _option("COLUMN", "A known part of the prediction.")] = None,
-    penalty_factors: Annotated[Many, _option("NAME=X", "Scale lambda; 0 is unpenalized.")] = None,
     lower: Annotated[Many, _option("X|NAME=X", "Least value of the coefficients.")] = None,
     upper: Annotated[Many, _option("X|NAME=X", "Greatest value of the coefficients.")] = None,
-    lambdas: Annotated[Many, _option("NUMBERS", "Your own grid.", "--lambdas", "--lambda")] = None,
-    n_lambdas: Annotated[int, _option("N", "Length of the default grid.")] = 100,
-    min_ratio: Annotated[float | None, _option("NUMBER", "Its last lambda over its first.")] = None,
-    max_size: Annotated[int | None, _option("N", "Select at most so many predictors.")] = None,
-    standardize: Annotated[bool, Option(help="Penalize on the scale of unit variance.")] = True,
-    intercept: Annotated[bool, Option(help="Fit an intercept.")] = True,
-    tol: Annotated[float, _option("NUMBER", "Tolerance on the certificate.")] = 1e-6,
     inference: Annotated[bool | None, Option(help="Intervals and p-values.")] = None,
     stability: Annotated[bool | None, Option(help="Selection frequencies in refits.")] = None,
     level: Annotated[float, _option("NUMBER", "Of the intervals.")] = 0.95,
@@ -115,33 +106,46 @@ def fit(
     report: Annotated[Path | None, _option("FILE", "Write an HTML report.")] = None,
     coefficients: Annotated[Path | None, _option("FILE", "Write coefficients as CSV.")] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON, not the summary.")] = False,
+    **options: Any,
 ) -> None:
     """Fit a table and choose a model. Lists are separated by commas."""
     with plain_errors():
         with progress() as step:
+            from surefit.checks import as_positive
             from surefit.cli.choosing import Rule, penalties
-            from surefit.design.response import as_family, implied_family
+            from surefit.design.response import family_of_column
+            from surefit.families import Cox, Family, as_family
             from surefit.io.writing import write_text
             from surefit.objective.base import MANY_COLUMNS
-            from surefit.objective.rows import as_positive
             from surefit.report import summary
 
             check_outputs(sources.inputs(file), save=save, report=report, coefficients=coefficients)
-            criterion = criterion and criterion.lower()
-            rule = Rule(criterion, measure, folds, one_se, mfdr, noise_variance, seed)
+            rule = Rule(taken(TuningOptions, options), mfdr)
+            data_options, path_options = taken(DataOptions, options), taken(PathOptions, options)
+            drop, categorical, strata = (
+                data_options.drop,
+                data_options.categorical,
+                data_options.strata,
+            )
             level = as_positive("--level", level, below=1)
-            named = as_family(family) or (None if event is None else "cox")
-            factors = values.by_name("--penalty-factors", penalty_factors)
+            named = (
+                as_family(data_options.family)
+                if data_options.family
+                else None
+                if event is None
+                else Cox()
+            )
+            factors = values.by_name("--penalty-factors", path_options.penalty_factors)
             if isinstance(factors, float):
                 raise InputError("--penalty-factors takes NAME=NUMBER pairs, such as age=0.")
             compared = penalties(values.items(penalty), l1_ratio)
 
-            def family_of(first: Any) -> str:
-                return named or implied_family(first, first.find(target))
+            def family_of(first: Any) -> Family:
+                return named or family_of_column(first, first.find(target))
 
             def needs_rows(first: Any) -> bool:
                 is_wide = len(first.names) > MANY_COLUMNS
-                return is_wide or criterion == "loo" or family_of(first) != "gaussian"
+                return is_wide or rule.is_leave_one_out or not family_of(first).is_quadratic
 
             step("Reading")
             as_written = [*(categorical or ()), *(drop or ()), *([strata] if strata else ())]
@@ -153,30 +157,33 @@ def fit(
             roles: dict[str, Any] = {
                 "drop": values.items(drop, table.match),
                 "categorical": values.items(categorical, table.match),
-                "missing": missing,
-                "weights": weights,
-                "offset": offset,
+                "missing": data_options.missing,
+                "weights": data_options.weights,
+                "offset": data_options.offset,
             }
-            may_switch = data is not table and rule.is_default and family_of(table) == "gaussian"
+            may_switch = data is not table and rule.is_default and family_of(table).is_quadratic
             model = rule.fit(
                 data,
                 target if event is None else (target, event),
                 compared,
                 may_switch and sources.is_uneven(table, target, roles),
-                family=family_of(table),
-                ties=ties.lower(),
-                strata=strata,
-                gamma=values.numbers("--gamma", gamma),
-                **roles,
-                penalty_factors=factors,
-                bounds=(values.by_name("--lower", lower), values.by_name("--upper", upper)),
-                lambdas=values.numbers("--lambdas", lambdas),
-                n_lambdas=n_lambdas,
-                min_ratio=min_ratio,
-                max_size=max_size,
-                standardize=standardize,
-                fit_intercept=intercept,
-                tol=tol,
+                **vars(
+                    replace(
+                        data_options,
+                        family=family_of(table),
+                        ties=data_options.ties.lower(),
+                        **roles,
+                    )
+                ),
+                **vars(
+                    replace(
+                        path_options,
+                        gamma=values.numbers("--gamma", path_options.gamma),
+                        penalty_factors=factors,
+                        bounds=(values.by_name("--lower", lower), values.by_name("--upper", upper)),
+                        lambdas=values.numbers("--lambdas", path_options.lambdas),
+                    )
+                ),
             )
             step("Writing")
             if save:
@@ -224,9 +231,9 @@ def predict(
 
         check_outputs([model_file, *sources.inputs(file)], output=output)
         with spooled(output) as sink, progress() as step:
-            from surefit.cli.predictions import Predictor
+            from surefit.cli.predictions import CsvPredictor
+            from surefit.model import load
             from surefit.report.summary import as_csv
-            from surefit.results.saved import load
 
             model = load(model_file)
             columns = model.source.encoding.columns if model.source.encoding else ()
@@ -237,7 +244,7 @@ def predict(
                 "times": values.numbers("--times", times), "threshold": threshold,
             }  # fmt: skip
             options = {name: value for name, value in given.items() if value is not None}
-            predictor = Predictor(model, kind or ("survival" if times else "mean"), options)
+            predictor = CsvPredictor(model, kind or ("survival" if times else "mean"), options)
             step("Reading")
             expected = [one.name for one in columns] or model.names
             reading = sources.reading(expected, text, separator, decimal, encoding, sheet)

@@ -5,23 +5,23 @@ from typing import Any
 
 from surefit.design.table import Table
 from surefit.errors import InputError, unknown
+from surefit.model import Model
 from surefit.report.summary import as_csv
-from surefit.results.model import Model
 
-# What --type may be: the model's method, and the family that has it.
+# What --type may be: the model's method, and the kind of prediction that its family must offer.
 TYPES = {
     "mean": ("predict", None),
     "linear": ("linear_predictor", None),
-    "class": ("predict_class", "binomial"),
-    "median": ("median_survival", "cox"),
-    "survival": ("survival", "cox"),
-    "hazard": ("cumulative_hazard", "cox"),
+    "class": ("predict_class", "class"),
+    "median": ("median_survival", "survival"),
+    "survival": ("survival", "survival"),
+    "hazard": ("cumulative_hazard", "survival"),
 }
 OVER_TIME = ("survival", "hazard")
 
 
 @dataclass(frozen=True)
-class Predictor:
+class CsvPredictor:
     """It can be pickled, to run on a cluster."""
 
     model: Model
@@ -32,14 +32,11 @@ class Predictor:
     def __post_init__(self) -> None:
         if self.kind not in TYPES:
             raise unknown("--type", self.kind, TYPES)
-        family = TYPES[self.kind][1]
-        if family not in (None, self.model.family):
-            raise InputError(
-                f"--type {self.kind} needs a {family} model, and this one is {self.model.family}."
-            )
+        if needed := TYPES[self.kind][1]:
+            self.model.require(needed, f"--type {self.kind} needs")
         if ("times" in self.options) != (self.kind in OVER_TIME):
             raise InputError("--times and --type survival or hazard go together.")
-        if "strata" in self.options and family != "cox":
+        if "strata" in self.options and needed != "survival":
             raise InputError("--strata belongs to --type survival, hazard or median.")
         if "threshold" in self.options and self.kind != "class":
             raise InputError("--threshold belongs to --type class.")

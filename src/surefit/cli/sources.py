@@ -67,16 +67,13 @@ def opened(
 
 def is_uneven(first: "Table", target: str, roles: dict[str, Any]) -> bool:
     """Whether the first chunk shows noise that would turn a fit in memory from SURE to CV."""
-    from surefit.design.dataset import prepare
-    from surefit.objective.base import pose
-    from surefit.objective.rows import as_options, as_rows
+    from surefit.api import fit_path
     from surefit.selection.heteroscedasticity import noise_follows_leverage
     from surefit.threads import serial_blas
 
     try:
-        design = prepare(first, target, **roles, family="gaussian")
-        rows = as_rows(design.X, design.y, design.weights, design.offset)
+        objective = fit_path(first, target, n_lambdas=1, family="gaussian", **roles).objective
         with serial_blas():
-            return bool(noise_follows_leverage(pose(rows, as_options(rows.matrix.shape[1]))))
+            return bool(noise_follows_leverage(objective))
     except InputError:
         return False  # whether the whole table is at fault is for the pass to say

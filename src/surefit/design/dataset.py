@@ -3,13 +3,14 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import narwhals as nw
 import numpy as np
 from scipy import sparse
 
-from surefit.arrays import Floats, Indices, Numbers
+from surefit.arrays import Floats, Indices, Numbers, SavedAs
+from surefit.checks import KEPT_TYPES
 from surefit.design import notes as say
 from surefit.design.cells import numbers_of
 from surefit.design.encoding import (
@@ -40,11 +41,20 @@ from surefit.design.vectors import (
     stratum_labels,
 )
 from surefit.errors import InputError, unknown
+from surefit.families import Family
 from surefit.linalg.dense import is_too_large_to_copy
-from surefit.objective.rows import KEPT_TYPES, as_table
+from surefit.objective.rows import as_table
 
 # What pandas, Arrow, readr and R call a column of row names that a file left unnamed.
 ROW_NAMES = re.compile(r"|Unnamed: 0|__index_level_0__|\.\.\.1")
+# A label that JSON has no type for is saved as text.
+Classes: TypeAlias = Annotated[
+    tuple[Any, ...],
+    SavedAs(
+        list[bool | int | float | str], tuple,
+        lambda labels: [one if isinstance(one, int | float) else str(one) for one in labels],
+    ),
+]  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +69,7 @@ class Source:
     notes: tuple[str, ...] = ()  # what was done to the data, in sentences
     event: str | None = None  # for Cox, whose `response` is the time
     strata: str | None = None  # the column to take them from when predicting
-    classes: tuple[Any, ...] = ()  # for binomial: the model is of the second's probability
+    classes: Classes = ()  # for binomial: the model is of the second's probability
     stratum_labels: tuple[str, ...] = ()
 
 
@@ -73,7 +83,7 @@ class Dataset:
     table: Table | None = None  # as it was given
     predictors: tuple[str, ...] = ()  # its columns that were offered as predictors
     kept: Indices | None = None  # its rows that are used
-    family: str | None = None  # if it was named, or the table shows it
+    family: Family | None = None  # if it was named, or the table shows it
     strata: Any = None
 
     def by_term(self, what: str, values: Any, default: float) -> Any:
@@ -222,7 +232,7 @@ class Roles(NamedTuple):
 
 def assign_roles(
     table: Table, y: Any, weights: Any, offset: Any, drop: Any, categorical: Any, folds: Any,
-    family: str | None, strata: Any = None,
+    family: Family | None, strata: Any = None,
 ) -> Roles:  # fmt: skip
     response = response_of(table, y, family)
     roles = {"weights": weights, "offset": offset, "folds": folds, "strata": strata}
@@ -230,7 +240,7 @@ def assign_roles(
     dropped, notes = _found(table, drop), list(table.notes)
     taken = {*dropped, *named.values(), *(response.names if response.is_named else ())}
     if held := response.held_by(table, taken):
-        names = response.names if response.family == "cox" else held
+        names = response.names if response.family.n_columns > 1 else held
         raise InputError(f"X still holds the response {held!r}. Give y by name: fit(X, {names!r}).")
     notes += [f"Column {column!r} gave the {role}." for role, column in named.items()]
     if dropped:
@@ -245,7 +255,7 @@ def assign_roles(
 def prepare(
     X: Any, y: Any, weights: Any = None, offset: Any = None, missing: str = "error",
     drop: Any = None, categorical: Any = None, has_intercept: bool = True, folds: Any = None,
-    family: str | None = None, strata: Any = None,
+    family: Family | None = None, strata: Any = None,
 ) -> Dataset:  # fmt: skip
     """Encode a data frame. Arrays pass untouched, unless an option asks for more."""
     table = as_named_columns(X, y, missing, drop, categorical)
@@ -258,7 +268,9 @@ def prepare(
     name, event = (*response.names, None)[:2]
     if len(kept) < len(table):
         notes.append(say.no_response(len(table) - len(kept), *response.names))
-    has_intercept = has_intercept or response.family == "cox"  # its baseline does that work
+    has_intercept = (
+        has_intercept or not response.family.has_intercept
+    )  # its baseline does that work
     values, encoding, kept = _encoded(
         table, kept, predictors, weights, declared, missing, has_intercept, notes
     )

@@ -87,7 +87,8 @@ def _indicators(table: Table, column: Column, unseen: str) -> Floats:
     if unseen_levels and unseen == "error":
         where = table.place(int((codes < 0).argmax()))
         raise InputError(
-            f"Column {column.name!r} has {unseen_levels[0]!r} at {where}, a level that the model has "
+            f"Column {column.name!r} has {unseen_levels[0]!r} at {where}, a level that the "
+            "model has "
             f"not seen. It knows {listed(map(repr, column.levels))}. "
             f"Correct it, or give such rows the average effect with {option('unseen', 'average')}."
         )

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from surefit.arrays import Floats, Indices, Numbers
+from surefit.checks import as_vector, require_finite
 from surefit.design.dataset import Source
 from surefit.design.encoding import (
     MISSING,
@@ -22,7 +23,7 @@ from surefit.design.vectors import complete_values, require_length, stratum_labe
 from surefit.errors import InputError, unknown
 from surefit.linalg.dense import is_too_large_to_copy
 from surefit.linalg.matrix import TILE
-from surefit.objective.rows import as_table, as_vector, require_finite, require_finite_table
+from surefit.objective.rows import as_table, require_finite_table
 from surefit.threads import spans
 
 

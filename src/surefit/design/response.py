@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from surefit.arrays import Flags, Floats, Indices
+from surefit.arrays import Floats, Indices
+from surefit.checks import as_numbers
 from surefit.design.cells import codes_of, count_levels, is_typed, parse_numbers
 from surefit.design.table import Table, as_frame, listed, of_array
 from surefit.design.vectors import finite_numbers, located, require_length, require_same_order
-from surefit.errors import InputError, unknown
-from surefit.objective.outcomes import FAMILIES
-from surefit.objective.rows import as_numbers
+from surefit.errors import InputError
+from surefit.families import Binomial, Cox, Family, Gaussian
 
 
 class Response(NamedTuple):
-    family: str
+    family: Family
     values: Floats  # (n,), or (n, 2) for Cox; NaN where missing
     names: tuple[str, ...]  # one for each of those columns
     is_named: bool  # they are columns of X
@@ -40,14 +40,6 @@ class Response(NamedTuple):
                     if np.array_equal(values, own, equal_nan=True):
                         return name
         return None
-
-
-def as_family(family: Any) -> str | None:
-    if family is None:
-        return None
-    if not isinstance(family, str) or family.lower() not in FAMILIES:
-        raise unknown("family", family, FAMILIES)
-    return family.lower()
 
 
 def is_pair_of_names(y: Any) -> bool:
@@ -74,10 +66,10 @@ def _words(table: Table, name: str) -> tuple[str, ...]:
     return tuple(levels) if is_words else ()
 
 
-def implied_family(table: Table, name: str) -> str:
+def family_of_column(table: Table, name: str) -> Family:
     """Binomial for a column of labels or Booleans, and otherwise Gaussian."""
     is_pair = is_typed(table, name, False) and table.column(name).drop_nulls().n_unique() == 2
-    return "binomial" if is_pair or _is_boolean(table, name) or _words(table, name) else "gaussian"
+    return Binomial() if is_pair or _is_boolean(table, name) or _words(table, name) else Gaussian()
 
 
 def _classes(table: Table, name: str) -> tuple[Floats, tuple[Any, ...]]:
@@ -99,13 +91,16 @@ def _classes(table: Table, name: str) -> tuple[Floats, tuple[Any, ...]]:
     return codes, classes
 
 
-def _refuse(table: Table, name: str, values: Floats, bad: Flags, rule: str) -> None:
-    if bad.any():
-        row = int(bad.argmax())
-        raise InputError(f"Column {name!r} is {values[row]:g} at {table.place(row)}. {rule}.")
+def _refusal(table: Table, name: str, values: Floats, row: int, rule: str) -> InputError:
+    return InputError(f"Column {name!r} is {values[row]:g} at {table.place(row)}. {rule}.")
 
 
-def _survival(table: Table, y: Any) -> Response:
+def _require_support(table: Table, name: str, values: Floats, family: Family) -> None:
+    if (fault := family.fault(values)) is not None:
+        raise _refusal(table, name, values, *fault)
+
+
+def _survival(table: Table, y: Any, family: Family) -> Response:
     if is_pair_of_names(y):
         own, names = table, tuple(map(table.find, y))
     else:
@@ -121,26 +116,25 @@ def _survival(table: Table, y: Any) -> Response:
         require_same_order(table, "y", frame)
         own, names = frame, frame.names
     time, event = (finite_numbers(own, name) for name in names)
-    _refuse(own, names[0], time, time < 0, "A time cannot be negative")
-    is_odd = ~np.isin(event, (0, 1)) & ~np.isnan(event)
-    _refuse(own, names[1], event, is_odd, "Use 1 for an event and 0 for censoring")
-    return Response("cox", np.column_stack([time, event]), names, own is table)
+    if (time < 0).any():
+        raise _refusal(own, names[0], time, int((time < 0).argmax()), "A time cannot be negative")
+    _require_support(own, names[1], event, family)
+    return Response(family, np.column_stack([time, event]), names, own is table)
 
 
-def response_of(table: Table, y: Any, family: str | None) -> Response:
+def response_of(table: Table, y: Any, family: Family | None) -> Response:
     """With no family named, labels mean binomial, and the names of two columns mean Cox."""
     if y is None:
         raise InputError("y is missing. Give the response's column name, or its values.")
-    if family == "cox" or (family is None and is_pair_of_names(y) and len(table) != 2):
-        return _survival(table, y)
-    if is_pair_of_names(y) and len(table) != 2:
-        raise InputError(f"A time and an event belong to the cox family, not to {family}.")
-    own, name = located(table, "y", y, as_labels=family in (None, "binomial"))
-    family = family or implied_family(own, name)
-    if family == "binomial":
+    if (is_pair_of_names(y) and len(table) != 2) if family is None else family.n_columns == 2:
+        return _survival(table, y, family or Cox())
+    if family is not None and is_pair_of_names(y) and len(table) != 2:
+        raise InputError(f"A time and an event belong to the cox family, not to {family.name}.")
+    own, name = located(table, "y", y, as_labels=family is None or family.n_classes > 0)
+    family = family or family_of_column(own, name)
+    if family.n_classes:
         codes, classes = _classes(own, name)
         return Response(family, codes, (name,), own is table, classes)
     values = finite_numbers(own, name)
-    if family == "poisson":
-        _refuse(own, name, values, values < 0, "Counts cannot be negative")
+    _require_support(own, name, values, family)
     return Response(family, values, (name,), own is table)

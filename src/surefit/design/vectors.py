@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import as_numbers
 from surefit.design.cells import codes_of, count_levels, is_typed, numbers_of
 from surefit.design.encoding import require_no_infinity
 from surefit.design.table import Table, of_array, of_series
 from surefit.errors import InputError
-from surefit.objective.rows import as_numbers
 
 
 def require_length(what: str, length: int, rows: int) -> None:

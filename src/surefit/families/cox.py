@@ -1,64 +1,117 @@
-"""Cox's partial likelihood, and the survival curves that follow from a fit."""
+"""Cox's proportional hazards model."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from surefit.arrays import Flags, Floats, Indices
-from surefit.families.base import Evaluation, Likelihood
-from surefit.kernels.survival import RiskSets, concordant_pairs, risk_set_means, sum_hazards
+from surefit.arrays import Floats, Indices
+from surefit.checks import as_labels, as_numbers, as_vector
+from surefit.errors import InputError, unknown
+from surefit.families.base import Family, Outcome, Words
+from surefit.families.baseline import Baseline
+from surefit.families.links import Log
+from surefit.families.loss import Evaluation, Loss
+from surefit.families.measures import DEVIANCE, Measure, concordance
+from surefit.kernels.survival import RiskSets, risk_set_means, risk_sets, sum_hazards
+
+TIES = ("efron", "breslow")
 
 
-def risk_sets(
-    times: Floats, died: Flags, strata: Indices, weights: Floats, efron: bool = True
-) -> RiskSets:
-    counted = np.flatnonzero(weights)
-    order = counted[np.lexsort([-times[counted], strata[counted]])]
-    new_stratum = np.diff(strata[order], prepend=-1) != 0
-    starts = np.flatnonzero(new_stratum | (np.diff(times[order], prepend=np.inf) != 0))
-    return RiskSets(order, np.append(starts, len(order)), new_stratum[starts], died, efron)
-
-
-def concordance(sets: RiskSets, risk: Floats, weights: Floats) -> float:
-    """Harrell's C within strata; NaN if no pair can be ordered."""
-    ranks = np.unique(risk, return_inverse=True)[1]
-    agreeing, known = concordant_pairs(sets, ranks, weights, np.zeros(len(risk) + 2))
-    return agreeing / known if known else np.nan
-
-
-@dataclass(frozen=True, eq=False)
-class Baseline:
-    """The cumulative hazard of one stratum at its event times, for a linear predictor of
-    `reference`. That is a typical row's: at 0 it could overflow for uncentred columns."""
-
-    times: Floats
-    hazard: Floats
-    reference: float
-
-    def cumulative(self, eta: Floats, times: Floats) -> Floats:
-        """(len(eta), len(times))."""
-        hazard = np.append(0, self.hazard)[np.searchsorted(self.times, times, side="right")]
-        return np.outer(np.exp(np.minimum(eta - self.reference, 700)), hazard)
-
-    def survival(self, eta: Floats, times: Floats) -> Floats:
-        return np.exp(-self.cumulative(eta, times))
-
-    def median(self, eta: Floats) -> Floats:
-        """The first time at which survival is at most a half; infinite if it never is."""
-        needed = np.log(2) * np.exp(np.minimum(self.reference - eta, 700))
-        return np.asarray(np.append(self.times, np.inf)[np.searchsorted(self.hazard, needed)])
-
-
-@dataclass(frozen=True, eq=False)
-class Cox(Likelihood):
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Survival(Outcome):
     """y is 1 for an event at that row's time, and 0 for censoring."""
 
+    times: Floats
+    strata: Indices  # 0, 1, ...
+
+
+def _concordance(loss: Any, eta: Floats) -> float:
+    return concordance(loss.sets, eta, loss.weights)
+
+
+@dataclass(frozen=True)
+class Cox(Family):
+    """A time to an event, whose log hazard is eta plus a baseline for each stratum.
+
+    Parameters
+    ----------
+    ties : {"efron", "breslow"}
+        The rule for events at the same time.
+    """
+
+    ties: str = "efron"
+
     name = "cox"
-    times: Floats = field(kw_only=True)
-    strata: Indices = field(kw_only=True)  # 0, 1, ...
-    efron: bool = field(kw_only=True)
+    link = Log()
+    words = Words(
+        "Maximum partial likelihood", "mean partial deviance", "the log hazard", "Hazard ratio",
+        "relative hazard", "events",
+        "Above zero are events that came sooner than predicted; below it, rows that lasted longer.",
+    )  # fmt: skip
+    measures = DEVIANCE, Measure("concordance", "concordance", _concordance, True)
+    plots = predictions = ("survival",)
+    n_columns, has_intercept = 2, False
+
+    def __post_init__(self) -> None:
+        if self.ties not in TIES:
+            raise unknown("ties", self.ties, TIES)
+
+    @property
+    def title(self) -> str:
+        return f"Cox proportional hazards, with {self.ties.title()}'s rule for ties"
+
+    def read(self, y: Any, strata: Any = None) -> Survival:
+        table = as_numbers("y", y)
+        if table.ndim != 2 or table.shape[1] != 2:
+            raise InputError(
+                f"y has shape {table.shape}, but family='cox' needs two columns: time and event."
+            )
+        times = as_vector("The time in y", table[:, 0], len(table))
+        if (times < 0).any():
+            raise InputError(
+                f"The time in y is {times.min():g} at row {times.argmin()}. None may be negative."
+            )
+        if strata is None:
+            return Survival(table[:, 1], times=times, strata=np.zeros(len(table), np.intp))
+        labels, codes = as_labels("strata", strata, len(table))
+        return Survival(table[:, 1], (), labels, times=times, strata=codes)
+
+    def fault(self, y: Floats) -> tuple[int, str] | None:
+        odd = (y != 0) & (y != 1) & ~np.isnan(y)
+        return (int(odd.argmax()), "Use 1 for an event and 0 for censoring") if odd.any() else None
+
+    def sides(self, y: Floats) -> dict[str, Floats]:
+        return {"events": y}
+
+    def loss(
+        self, outcome: Any, weights: Floats, offset: Floats, counts: Floats, has_intercept: bool
+    ) -> Loss:
+        totals = np.bincount(outcome.strata, weights)
+        if not totals.all():
+            label = outcome.stratum_labels[totals.argmin()]
+            raise InputError(
+                f"Every row of the stratum {label!r} has weight 0. Leave those rows out."
+            )
+        return PartialLikelihood(
+            y=outcome.y, weights=weights, offset=offset, counts=counts, has_intercept=False,
+            times=outcome.times, strata=outcome.strata, efron=self.ties == "efron",
+        )  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PartialLikelihood(Loss):
+    """Minus the log partial likelihood, less its least possible value."""
+
+    times: Floats
+    strata: Indices
+    efron: bool
+
+    @property
+    def is_centred(self) -> bool:
+        return True
 
     @cached_property
     def sets(self) -> RiskSets:
@@ -101,6 +154,23 @@ class Cox(Likelihood):
         """Squared deviance residuals."""
         expected = self._sums(self._relative(eta), self._marks)[2] / self.weights.clip(1e-300)
         return np.asarray(2 * (expected - self.y - special.xlogy(self.y, expected.clip(1e-300))))
+
+    def mean_deviance(self, eta: Floats) -> float:
+        return 2 * self._evaluate(eta, 0.0).loss
+
+    def held_out_deviances(self, predictors: Floats, held: Floats, training: Floats) -> Floats:
+        """What the rows add to the deviance of the training rows (Verweij and van Houwelingen),
+        so that a small fold needs no risk sets of its own."""
+        share = held.sum() / (held + training).sum()
+        both, fitted = self.reweighted(held + training), self.reweighted(training)
+        added = [
+            both.mean_deviance(eta) - (1 - share) * fitted.mean_deviance(eta) for eta in predictors
+        ]
+        return np.asarray(np.array(added) / share)
+
+    def neighbour_weights(self, at: Evaluation) -> Floats:
+        """Curvatures grow with the survival time, so neighbours chosen by them would follow y."""
+        return self.weights
 
     def left_out_deviances(self, eta: Floats) -> Floats:
         """Their mean is the partial deviance at eta, plus the 2 that an event's share of others'

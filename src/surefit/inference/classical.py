@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from surefit.arrays import Flags, Floats, Indices
-from surefit.objective.base import EPSILON, Objective
-from surefit.solvers.factor import Root, root_of, rows_triangle
+from surefit.arrays import EPSILON, Flags, Floats, Indices
+from surefit.linalg.factor import Root, root_of
+from surefit.objective.base import Objective
+from surefit.objective.kinds import RowObjective
+from surefit.solvers.ridge import rows_triangle
 
 # While every column, and the response, keeps this share of its squared length apart from the
 # columns before it, G leaves about ten good digits. Below it the rows are factored by QR.
@@ -51,7 +53,9 @@ def _reduced(objective: Objective, columns: Indices, lengths: Floats) -> tuple[R
     error = max(objective.total - float(target @ target), 0.0)
     apart = root.factor[np.arange(len(root.pivots)), root.pivots] ** 2
     is_clear = len(apart) == len(columns) and apart.min(initial=1) >= WELL_SEPARATED
-    if objective.matrix is None or (is_clear and error >= WELL_SEPARATED * objective.total):
+    if not isinstance(objective, RowObjective) or (
+        is_clear and error >= WELL_SEPARATED * objective.total
+    ):
         return root, target, error
     whole = rows_triangle(objective)
     basis, triangle, order = linalg.qr(whole[:, columns] / lengths, mode="economic", pivoting=True)

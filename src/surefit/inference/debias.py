@@ -12,9 +12,9 @@ from scipy import optimize, special
 
 from surefit.arrays import Floats, Indices
 from surefit.inference.classical import Estimates
+from surefit.linalg.factor import DEPENDENT
 from surefit.linalg.matrix import TILE, Matrix
-from surefit.objective.base import Objective
-from surefit.solvers.factor import DEPENDENT
+from surefit.objective.kinds import RowObjective
 from surefit.threads import parallel_map, spans
 
 # Each neighbour costs a pass over X and a row's worth of information; late ones remove little.
@@ -99,7 +99,7 @@ def in_blocks(correct: Callable[[Indices], None], matrix: Matrix, wanted: Indice
 
 
 def debiased_estimates(
-    objective: Objective, fitted: Floats, df: float, wanted: Indices
+    objective: RowObjective, fitted: Floats, df: float, wanted: Indices
 ) -> Estimates:
     """For the `wanted` usable columns, from `fitted` coefficients on the user's scale and df < n.
 
@@ -111,8 +111,6 @@ def debiased_estimates(
         objective.response,
         objective.options.fit_intercept,
     )
-    assert matrix is not None
-    assert response is not None
     rows, weights = objective.n - has_intercept, matrix.root_weights**2
     active = np.flatnonzero(fitted)
     residual = (

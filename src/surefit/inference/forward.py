@@ -4,10 +4,10 @@ import numpy as np
 
 from surefit.arrays import Indices
 from surefit.errors import InputError
-from surefit.families.base import Evaluation
+from surefit.families.loss import Evaluation
 from surefit.inference.information import dispersion, effective_rows, gradient_variances
 from surefit.inference.wald import Maximum, maximum_likelihood
-from surefit.objective.base import Objective
+from surefit.objective.kinds import LikelihoodObjective
 
 # With fewer events than this many times log p, a large effect can pass for chance, and leaving it
 # out draws the others towards zero.
@@ -16,7 +16,6 @@ EVENTS_PER_LOG = 10
 EVENTS_PER_EFFECT = 5
 # Two effects that mask each other may pay only together.
 PATIENCE = 2
-EVENTS = {"binomial": "rows of the rarer class", "poisson": "rows or counts", "cox": "events"}
 
 
 def _refusal(reason: str) -> InputError:
@@ -26,7 +25,9 @@ def _refusal(reason: str) -> InputError:
     )
 
 
-def _most_promising(objective: Objective, fit: Evaluation, taken: Indices) -> tuple[int, float]:
+def _most_promising(
+    objective: LikelihoodObjective, fit: Evaluation, taken: Indices
+) -> tuple[int, float]:
     """The column with the largest score statistic, and that statistic."""
     gradient = objective.unweighted.correlate(fit.score[None])[0]
     variances = gradient_variances(objective, [fit])[0]
@@ -35,22 +36,21 @@ def _most_promising(objective: Objective, fit: Evaluation, taken: Indices) -> tu
     return int(evidence.argmax()), float(evidence.max())
 
 
-def forward_selection(objective: Objective) -> tuple[Indices, Maximum]:
+def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]:
     """The unpenalized columns, and by forward selection those that each gain 2 log p in deviance:
     the most that any of p useless columns is expected to. Refuses if that is no fair picture."""
-    likelihood, columns, p = (
-        objective.likelihood,
+    loss, columns, p = (
+        objective.loss,
         objective.unpenalized,
         int(objective.usable.sum()),
     )
-    assert likelihood is not None
-    rows = 1 / float(likelihood.weights @ likelihood.weights)
-    events, log_p = min(effective_rows(likelihood), rows), np.log(max(p, 3))
-    counted = f"{events:,.0f} {EVENTS[likelihood.name]}"
+    rows = 1 / float(loss.weights @ loss.weights)
+    events, log_p = min(effective_rows(objective), rows), np.log(max(p, 3))
+    counted = f"{events:,.0f} {objective.family.words.events}"
     if events < EVENTS_PER_LOG * log_p:
         needed = np.ceil(EVENTS_PER_LOG * log_p)
         raise _refusal(
-            f"{p:,} predictors need {needed:.0f} {EVENTS[likelihood.name]}, not {events:.0f}"
+            f"{p:,} predictors need {needed:.0f} {objective.family.words.events}, not {events:.0f}"
         )
     if (current := maximum_likelihood(objective, columns)) is None:
         raise _refusal("the unpenalized predictors fit some rows exactly (separation)")
@@ -69,7 +69,7 @@ def forward_selection(objective: Objective) -> tuple[Indices, Maximum]:
                     "(separation), so its effect has no finite estimate"
                 )
             break
-        gain = 2 * rows * (current.fit.loss - larger.fit.loss) / dispersion(likelihood, larger.fit)
+        gain = 2 * rows * (current.fit.loss - larger.fit.loss) / dispersion(objective, larger.fit)
         current, lead = larger, lead + gain - 2 * log_p
         if lead > 0:
             best, lead = (columns, current), 0.0

@@ -7,28 +7,30 @@ for weights w that sum to 1. With equal weights the gradient's covariance is the
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.families.base import Evaluation, Likelihood
+from surefit.families.loss import Evaluation, Loss
 from surefit.linalg.matrix import TILE, Matrix
 from surefit.linalg.sparse import SparseMatrix
-from surefit.objective.base import Objective
+from surefit.objective.kinds import LikelihoodObjective
 from surefit.threads import parallel_map, spans
 
 # A central difference over this change in the linear predictor leaves about ten good digits.
 DIFFERENCE_STEP = 1e-5
 
 
-def effective_rows(likelihood: Likelihood) -> float:
+def effective_rows(objective: LikelihoodObjective) -> float:
     """The rarer class, the events, or the total count; unequal weights make them fewer."""
-    weights, y = likelihood.weights, likelihood.y
-    sides = [y, 1 - y] if likelihood.name == "binomial" else [y]
+    weights, sides = objective.loss.weights, objective.family.sides(objective.loss.y).values()
     return min(float((weights @ side) ** 2 / (weights**2 @ side)) for side in sides)
 
 
-def dispersion(likelihood: Likelihood, fit: Evaluation) -> float:
+def dispersion(objective: LikelihoodObjective, fit: Evaluation) -> float:
     """At least 1. Effects that are left out or shrunk make counts vary more than their means."""
-    if likelihood.name != "poisson":
+    if not objective.family.has_dispersion:
         return 1.0
-    return max(float(fit.score @ fit.score / (likelihood.weights @ fit.curvature)), 1.0)
+    return max(
+        float(fit.score @ fit.score / (objective.loss.weights @ fit.curvature)),
+        objective.family.least_dispersion,
+    )
 
 
 def _moments(matrix: Matrix, plain: Floats, squared: Floats) -> tuple[Floats, Floats]:
@@ -51,44 +53,41 @@ def _moments(matrix: Matrix, plain: Floats, squared: Floats) -> tuple[Floats, Fl
     return first, second
 
 
-def gradient_variances(objective: Objective, fits: list[Evaluation]) -> Floats:
+def gradient_variances(objective: LikelihoodObjective, fits: list[Evaluation]) -> Floats:
     """(len(fits), p) sum_i w_i c_i (z_ij - m_j)^2, with m the mean under the curvatures c,
     times the dispersion.
 
     Cox takes out a mean for each risk set. For a column unrelated to survival, that leaves the
     share of this sum that the null Hessian's trace is of its curvatures.
     """
-    likelihood = objective.likelihood
-    assert likelihood is not None
+    loss = objective.loss
     curvatures = np.array([fit.curvature for fit in fits])
-    variances = curvatures * likelihood.weights * [[dispersion(likelihood, fit)] for fit in fits]
+    variances = curvatures * loss.weights * [[dispersion(objective, fit)] for fit in fits]
     both = np.vstack([curvatures / curvatures.sum(axis=1)[:, None], variances])
     first, second = _moments(objective.unweighted, both, variances)
     if objective.options.fit_intercept:
         means, sums = np.split(first, 2)
         second += means * (means * variances.sum(axis=1)[:, None] - 2 * sums)
-    null = likelihood.evaluate(np.zeros(len(likelihood.y)))
-    return np.asarray(second.clip(0) * (objective.curvature / null.curvature.sum()))
+    return np.asarray(second.clip(0) * (objective.curvature / objective.null.curvature.sum()))
 
 
-def hessian_dots(likelihood: Likelihood, at: Evaluation, left: Floats, right: Floats) -> Floats:
+def hessian_dots(loss: Loss, at: Evaluation, left: Floats, right: Floats) -> Floats:
     """(k,) left_k' H right_k, for (k, n) directions of the linear predictor."""
-    means = likelihood.deflation(at, left) * likelihood.deflation(at, right)
+    means = loss.deflation(at, left) * loss.deflation(at, right)
     return np.asarray((left * right) @ at.curvature - means.sum(axis=0))
 
 
-def uneven_information(likelihood: Likelihood, at: Evaluation, columns: Floats) -> Floats:
+def uneven_information(loss: Loss, at: Evaluation, columns: Floats) -> Floats:
     """(m, n) rows T with which the gradient's covariance is H / n + T diag(w - 1 / n) T'.
 
     T_ji is how fast row i's score falls with slope j, over the root of the row's curvature.
     """
-    fitted, root_weights = at.eta - likelihood.offset, np.sqrt(at.curvature).clip(1e-150)
+    fitted, root_weights = at.eta - loss.offset, np.sqrt(at.curvature).clip(1e-150)
     rates = np.empty(columns.shape)
     for rate, column in zip(rates, columns, strict=True):
-        step = DIFFERENCE_STEP / np.abs(column[likelihood.weights > 0]).max()
+        step = DIFFERENCE_STEP / np.abs(column[loss.weights > 0]).max()
         below, above = (
-            likelihood.evaluate(fitted + sign * step * column, at.intercept).score
-            for sign in (-1, 1)
+            loss.evaluate(fitted + sign * step * column, at.intercept).score for sign in (-1, 1)
         )
         rate[:] = (below - above) / (2 * step * root_weights)
     return rates

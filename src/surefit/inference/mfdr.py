@@ -10,11 +10,12 @@ import numpy as np
 from scipy import special
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import as_positive
 from surefit.errors import InputError
 from surefit.inference.information import gradient_variances
 from surefit.objective.base import Objective
-from surefit.objective.rows import as_positive
-from surefit.penalties.base import Penalty
+from surefit.objective.kinds import LikelihoodObjective
+from surefit.penalties import Penalty
 from surefit.solvers.quadratic import entry_thresholds
 from surefit.solvers.solution import Solution
 from surefit.threads import serial_blas, spans
@@ -87,7 +88,7 @@ def chance_selections(
 
 @serial_blas()
 def likelihood_chance_selections(
-    objective: Objective, penalty: Penalty, solution: Solution
+    objective: LikelihoodObjective, penalty: Penalty, solution: Solution
 ) -> Floats:
     """(L,) the sum over penalized columns of 2 Phi(-l1_j / s_j), with s_j^2 the variance of column
     j's gradient under the fit's curvature."""
@@ -104,10 +105,10 @@ def marginal_fdr(objective: Objective, penalty: Penalty, solution: Solution) -> 
     """At each of the solution's lambdas. Least squares needs no rows for it."""
     penalized = objective.options.factors[solution.columns] > 0
     selected = np.count_nonzero(solution.coef[:, penalized], axis=1)
-    if objective.likelihood is None:
+    if isinstance(objective, LikelihoodObjective):
+        expected = likelihood_chance_selections(objective, penalty, solution)
+    else:
         spreads = gradient_spread(objective, solution)
         expected = chance_selections(objective, penalty, solution.lambdas, spreads)
-    else:
-        expected = likelihood_chance_selections(objective, penalty, solution)
     false = np.minimum(expected, selected)
     return MarginalFdr(solution.lambdas, selected, false, false / selected.clip(1))

@@ -6,14 +6,14 @@ from numbers import Real
 import numpy as np
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import as_count
 from surefit.errors import InputError, require_memory
-from surefit.families.base import Likelihood
-from surefit.objective.base import Objective, canonical_order
-from surefit.objective.rows import as_count
-from surefit.penalties.base import Penalty
+from surefit.objective.base import Objective
+from surefit.objective.kinds import LikelihoodObjective, RowObjective, canonical_order, with_rows
+from surefit.penalties import Penalty
 from surefit.selection.folds import make_folds
 from surefit.solvers.grid import is_unpenalized, route
-from surefit.solvers.paths import Paths
+from surefit.solvers.procedure import Procedure
 from surefit.threads import serial_blas, spans
 
 # Halves solved at once share each pass over X. This many take the memory of 10-fold CV.
@@ -43,11 +43,11 @@ class Stability:
 
 def selects(objective: Objective, penalty: Penalty, lam: float) -> bool:
     """Whether the fit can leave a predictor out."""
-    return penalty.l1_ratio > 0 and lam > 0 and not is_unpenalized(objective, penalty)
+    return penalty.selects and lam > 0 and not is_unpenalized(objective, penalty)
 
 
 def complementary_halves(
-    objective: Objective, pairs: int, seed: int
+    objective: RowObjective, pairs: int, seed: int
 ) -> list[tuple[Indices, Indices]]:
     """For each random split, both (this half, the other) and the reverse.
 
@@ -57,8 +57,8 @@ def complementary_halves(
     splits = []
     for _ in range(pairs):
         shuffled = rng.permutation(order)
-        if objective.likelihood is not None:
-            marked = objective.likelihood.y[shuffled] > 0
+        if isinstance(objective, LikelihoodObjective):
+            marked = objective.loss.y[shuffled] > 0
             is_common = marked == (marked.mean() > 0.5)  # last, where an odd row is left out
             dealt = shuffled[np.argsort(is_common, kind="stable")]
             shuffled = np.concatenate([dealt[1::2], dealt[::2][::-1]])
@@ -67,32 +67,26 @@ def complementary_halves(
     return splits
 
 
-def _require_two_of_each(likelihood: Likelihood) -> None:
-    marked = likelihood.y[likelihood.weights > 0] > 0
-    fewest = min(marked.sum(), (~marked).sum()) if likelihood.name == "binomial" else marked.sum()
-    if fewest < 2:
-        kind = {"binomial": "rows of each class", "cox": "events"}.get(
-            likelihood.name, "counts above 0"
-        )
-        raise InputError(
-            f"Stability selection needs two {kind}, one for each half; y has {fewest}."
-        )
+def _require_two_of_each(objective: RowObjective) -> None:
+    counted = objective.rows.y[objective.rows.weights > 0]
+    for side, amounts in objective.family.sides(counted).items():
+        if (count := np.count_nonzero(amounts)) < 2:
+            raise InputError(
+                f"Stability selection needs two {side}, one for each half; y has {count}."
+            )
 
 
 @serial_blas()
 def stability(
-    objective: Objective, penalty: Penalty, lam: float, pairs: int = 50, seed: int = 0
+    objective: Objective, procedure: Procedure, lam: float, pairs: int = 50, seed: int = 0
 ) -> Stability:
     """Refit at `lam` on both halves of `pairs` random splits, each standardized afresh.
 
     A half whose path ends sooner, as by separation, counts the last model that it reached.
     """
     pairs, seed = as_count("pairs", pairs, 1), as_count("seed", seed, 0)
-    if objective.rows is None:
-        raise InputError(
-            "Stability selection needs the rows, and only moments were given. The marginal FDR "
-            "needs none."
-        )
+    objective = with_rows(objective, "Stability selection", "The marginal FDR needs none.")
+    penalty = procedure.penalty
     if not selects(objective, penalty, lam):
         raise InputError(
             f"{penalty} at lambda = {lam:g} keeps every predictor, so there is no selection to "
@@ -104,13 +98,13 @@ def stability(
         )
     require_memory(f"{pairs:,} splits of the rows", 16 * pairs * objective.n, "Use fewer pairs.")
     lambdas = np.array([float(lam)])
-    if objective.likelihood is not None:
-        _require_two_of_each(objective.likelihood)
+    if isinstance(objective, LikelihoodObjective):
+        _require_two_of_each(objective)
         lambdas = route(objective, penalty, lambdas)
     splits, counts = complementary_halves(objective, pairs, seed), np.zeros(objective.p)
     for batch in spans(len(splits), HALVES_AT_ONCE):
         resamples = [fold.objective for fold in make_folds(objective, splits[batch], seed)]
-        for solution in Paths(objective, penalty, lambdas, resamples).extend(len(lambdas)):
+        for solution in procedure.paths(objective, lambdas, resamples).extend(len(lambdas)):
             if not len(solution):
                 raise InputError(
                     f"Half of the rows have no fit at any lambda, because of {solution.stop}. Give "

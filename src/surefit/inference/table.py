@@ -7,13 +7,14 @@ import numpy as np
 from scipy import special
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import as_positive
 from surefit.errors import InputError
 from surefit.inference.classical import Estimates, least_squares_estimates
 from surefit.inference.debias import debiased_estimates
 from surefit.inference.one_step import one_step_estimates
 from surefit.inference.wald import has_rows_enough, wald_estimates
 from surefit.objective.base import Objective
-from surefit.objective.rows import as_positive
+from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective, with_rows
 from surefit.selection.noise import least_squares_fit
 from surefit.threads import serial_blas
 
@@ -65,10 +66,12 @@ def q_values(p_values: Floats, tests: int) -> Floats:
 
     Of the `tests`, those without a p-value count as having one of 1.
     """
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    ratios = p_values[order] * tests / np.arange(1, len(order) + 1)
-    values = np.full(len(p_values), np.nan)
-    values[order] = np.minimum.accumulate(ratios[::-1])[::-1].clip(max=1)
+    from scipy.stats import false_discovery_control  # which takes half a second to import
+
+    known, values = np.flatnonzero(~np.isnan(p_values)), np.full(len(p_values), np.nan)
+    if len(known):
+        padded = np.append(p_values[known], np.ones(tests - len(known)))
+        values[known] = false_discovery_control(padded)[: len(known)]
     return values
 
 
@@ -93,9 +96,11 @@ def _as_columns(columns: Any, p: int) -> Indices:
 
 def columns_within(objective: Objective, work: float) -> int:
     """How many columns about `work` multiplications buy. A classical table is all or none."""
-    if objective.likelihood is not None and has_rows_enough(objective):
+    if isinstance(objective, LikelihoodObjective) and has_rows_enough(objective):
         return objective.p if HESSIANS * objective.n * objective.p**2 <= work else 0
-    if objective.matrix is None or (objective.likelihood is None and least_squares_fit(objective)):
+    if not isinstance(objective, RowObjective) or (
+        objective.family.is_quadratic and least_squares_fit(objective)
+    ):
         return objective.p if INVERSION_COST * objective.p**3 <= work else 0
     return min(
         int(work / (objective.matrix.entries + SEARCH_ROWS * (objective.n + objective.p))),
@@ -104,7 +109,7 @@ def columns_within(objective: Objective, work: float) -> int:
 
 
 def _likelihood_estimates(
-    objective: Objective, wanted: Indices, unpenalized: bool
+    objective: LikelihoodObjective, wanted: Indices, unpenalized: bool
 ) -> tuple[Estimates, str]:
     if (unpenalized or has_rows_enough(objective)) and (found := wald_estimates(objective)):
         return found, MAXIMUM_LIKELIHOOD
@@ -116,28 +121,29 @@ def _gaussian_estimates(
 ) -> tuple[Estimates, str]:
     """Least squares wherever it leaves enough df. It is what debiasing any fit comes to when all
     other columns are projected out, and its intervals are exact."""
-    if unpenalized or objective.matrix is None or least_squares_fit(objective) is not None:
-        too_wide = objective.gram is None and objective.usable.sum() > objective.n
+    if (
+        unpenalized
+        or not isinstance(objective, RowObjective)
+        or least_squares_fit(objective) is not None
+    ):
+        too_wide = not isinstance(objective, GramObjective) and objective.usable.sum() > objective.n
         exact = None if too_wide else least_squares_estimates(objective)
         if exact is not None:
             return exact, LEAST_SQUARES
-    if objective.matrix is None:
-        raise InputError(
-            "With as many predictors as rows, inference needs the rows, and only moments were "
-            "given. The marginal FDR needs none."
-        )
+    purpose = "With as many predictors as rows, inference"
+    objective = with_rows(objective, purpose, "The marginal FDR needs none.")
     if not df < objective.n - LEAST_SPARE:
         raise InputError(
-            f"The model spends {df:.4g} degrees of freedom on {objective.n} rows, which leaves none "
-            'to measure error by. Use a larger lambda, or penalty="lasso".'
+            f"The model spends {df:.4g} degrees of freedom on {objective.n} rows, which "
+            'leaves none to measure error by. Use a larger lambda, or penalty="lasso".'
         )
     return debiased_estimates(objective, coef, df, wanted), DEBIASED
 
 
 @serial_blas()
 def inference(
-    objective: Objective, coef: Floats, intercept: float, lam: float, df: float, level: float = 0.95,
-    columns: Any = None,
+    objective: Objective, coef: Floats, intercept: float, lam: float, df: float,
+    level: float = 0.95, columns: Any = None,
 ) -> Inference:  # fmt: skip
     """The table for a fit of `objective`, given on the user's scale. `df` includes the intercept.
 
@@ -147,10 +153,10 @@ def inference(
     level, asked = as_positive("level", level, below=1), _as_columns(columns, objective.p)
     wanted = asked[objective.usable[asked]]
     unpenalized = lam == 0 or not objective.options.factors.any()
-    if objective.likelihood is None:
-        found, method = _gaussian_estimates(objective, coef, df, wanted, unpenalized)
-    else:
+    if isinstance(objective, LikelihoodObjective):
         found, method = _likelihood_estimates(objective, wanted, unpenalized)
+    else:
+        found, method = _gaussian_estimates(objective, coef, df, wanted, unpenalized)
 
     center, se = np.full((2, objective.p + 1), np.nan)  # the intercept last
     center[wanted], se[wanted] = found.coef[wanted], found.se[wanted]

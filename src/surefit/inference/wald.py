@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.arrays import Floats, Indices
-from surefit.families.base import Evaluation, Likelihood
+from surefit.families.loss import Evaluation
 from surefit.inference.classical import Estimates, identified
 from surefit.inference.information import effective_rows, uneven_information
-from surefit.objective.base import MANY_COLUMNS, Objective, unrestricted
-from surefit.penalties.base import LeastSquares
-from surefit.solvers.factor import DEPENDENT, root_of
+from surefit.linalg.factor import DEPENDENT, root_of
+from surefit.objective.base import MANY_COLUMNS, unrestricted
+from surefit.objective.kinds import LikelihoodObjective
+from surefit.penalties import LeastSquares
 from surefit.solvers.paths import Paths, has_converged
 
 # With fewer events than this for each column, maximum likelihood overstates large effects.
@@ -22,10 +23,9 @@ ROWS_PER_COLUMN = 2
 TOLERANCE = 1e-6
 
 
-def has_rows_enough(objective: Objective) -> bool:
+def has_rows_enough(objective: LikelihoodObjective) -> bool:
     """For maximum likelihood on all columns to be nearly normal about the truth."""
-    assert objective.likelihood is not None
-    events = effective_rows(objective.likelihood) / EVENTS_PER_COLUMN
+    events = effective_rows(objective) / EVENTS_PER_COLUMN
     return bool(objective.usable.sum() <= min(events, objective.n / ROWS_PER_COLUMN, MANY_COLUMNS))
 
 
@@ -34,7 +34,7 @@ class Maximum(NamedTuple):
     fit: Evaluation
 
 
-def maximum_likelihood(objective: Objective, columns: Indices) -> Maximum | None:
+def maximum_likelihood(objective: LikelihoodObjective, columns: Indices) -> Maximum | None:
     """On `columns` alone, without bounds. None if the likelihood has no finite maximum."""
     reach, coef = np.zeros((2, objective.p))
     reach[columns] = np.inf
@@ -48,28 +48,27 @@ def maximum_likelihood(objective: Objective, columns: Indices) -> Maximum | None
     return Maximum(coef[columns], objective.evaluations(columns, coef[None, columns])[0])
 
 
-def _pearson_dispersion(likelihood: Likelihood, fit: Evaluation, residual_df: int) -> float:
+def _pearson_dispersion(objective: LikelihoodObjective, fit: Evaluation, residual_df: int) -> float:
     """For counts, the sum of (y - mean)^2 / mean over the residual df, if that is above 1."""
-    if likelihood.name != "poisson" or residual_df < 1:
+    if not objective.family.has_dispersion or residual_df < 1:
         return 1.0
-    counted = likelihood.weights > 0
+    counted = objective.loss.weights > 0
     mean_square = np.sum(fit.score[counted] ** 2 / fit.curvature[counted].clip(1e-300))
-    return max(float(mean_square * counted.sum() / residual_df), 1.0)
+    return max(float(mean_square * counted.sum() / residual_df), objective.family.least_dispersion)
 
 
-def wald_estimates(objective: Objective) -> Estimates | None:
+def wald_estimates(objective: LikelihoodObjective) -> Estimates | None:
     """b with covariance H^-1 V H^-1, for V that of the gradient: H^-1 / n with equal weights.
 
     For counts it is scaled by their dispersion. None if the likelihood has no finite maximum.
     """
-    likelihood, columns = objective.likelihood, np.flatnonzero(objective.usable)
-    assert likelihood is not None
+    loss, columns = objective.loss, np.flatnonzero(objective.usable)
     if (maximum := maximum_likelihood(objective, columns)) is None:
         return None
     fit, lengths = maximum.fit, np.sqrt(objective.diagonal[columns])
     values, units = objective.unweighted.columns(columns), objective.multiplier[columns] / lengths
     values /= lengths[:, None]
-    hessian = likelihood.hessian(fit, values)
+    hessian = loss.hessian(fit, values)
     # Cox cannot see a column that is constant within every risk set.
     seen = hessian.diagonal() > DEPENDENT * (values**2 @ fit.curvature)
     root = root_of(hessian * np.outer(seen, seen))
@@ -85,12 +84,12 @@ def wald_estimates(objective: Objective) -> Estimates | None:
     contrasts = np.vstack([inverse, -(means + centers[pivots]) @ inverse])
     variances = np.sum(contrasts**2, axis=1) / objective.n
     variances[-1] += 1 / total / objective.n
-    if np.ptp(likelihood.weights[likelihood.weights > 0]):
-        influence = contrasts @ inverse.T @ uneven_information(likelihood, fit, values[pivots])
+    if np.ptp(loss.weights[loss.weights > 0]):
+        influence = contrasts @ inverse.T @ uneven_information(loss, fit, values[pivots])
         influence[-1] += np.sqrt(fit.curvature) / total
-        variances += influence**2 @ (likelihood.weights - 1 / objective.n)
+        variances += influence**2 @ (loss.weights - 1 / objective.n)
     variances *= _pearson_dispersion(
-        likelihood, fit, objective.n - len(pivots) - objective.intercept_df
+        objective, fit, objective.n - len(pivots) - objective.intercept_df
     )
 
     coef, se = np.full((2, objective.p), np.nan)

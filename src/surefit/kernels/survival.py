@@ -7,6 +7,8 @@ far. Among the d events of a tie, Efron's rule leaves k / d of each out of the k
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from surefit.arrays import Flags, Floats, Indices
 from surefit.kernels.compile import inner, kernel
 
@@ -17,6 +19,16 @@ class RiskSets(NamedTuple):
     opens: Flags  # (groups,) whether it is the first of its stratum
     died: Flags  # (n,)
     efron: bool
+
+
+def risk_sets(
+    times: Floats, died: Flags, strata: Indices, weights: Floats, efron: bool = True
+) -> RiskSets:
+    counted = np.flatnonzero(weights)
+    order = counted[np.lexsort([-times[counted], strata[counted]])]
+    new_stratum = np.diff(strata[order], prepend=-1) != 0
+    starts = np.flatnonzero(new_stratum | (np.diff(times[order], prepend=np.inf) != 0))
+    return RiskSets(order, np.append(starts, len(order)), new_stratum[starts], died, efron)
 
 
 @kernel

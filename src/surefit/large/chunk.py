@@ -9,15 +9,17 @@ import numpy as np
 import polars as pl
 
 from surefit.arrays import Floats, Indices, Numbers
+from surefit.checks import as_nonnegative
 from surefit.design import cells
 from surefit.design.dataset import Roles, as_named_columns, assign_roles
 from surefit.design.encoding import Column, column_sums, encode, find_missing, present_means
 from surefit.design.table import Table, default_names, of_series, option
 from surefit.errors import InputError
+from surefit.families import Binomial
 from surefit.large.accumulator import GAP, NO_FOLD, Accumulator, Term
 from surefit.large.plan import Plan, require_gaussian, require_room
 from surefit.objective.moments import SampleMoments
-from surefit.objective.rows import as_nonnegative, as_rows, as_table
+from surefit.objective.rows import as_rows, as_table
 from surefit.threads import parallel_map, serial_blas
 
 
@@ -83,7 +85,7 @@ def _offset_name(offset: Any, column: str | None = None) -> str | None:
 
 def _of_array(X: Any, plan: Plan, index: int) -> Accumulator:
     if plan.family is None and np.asarray(plan.y).dtype.kind in "bU":
-        require_gaussian("binomial")
+        require_gaussian(Binomial())
     is_void = len(getattr(X, "shape", ())) == 2 and not X.shape[0]
     values = X if is_void else as_table(X)
     n, p = values.shape

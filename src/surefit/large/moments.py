@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
+from surefit.checks import as_count, as_numbers, as_vector, require_finite
 from surefit.design.dataset import Dataset
 from surefit.design.encoding import MISSING
 from surefit.design.table import default_names, require_distinct
@@ -21,8 +22,7 @@ from surefit.large.partitions import DaskStream, is_dask
 from surefit.large.plan import VECTORS, Plan, Stream, require_room
 from surefit.large.settle import accumulate_stream, settled
 from surefit.objective.moments import SampleMoments
-from surefit.objective.rows import as_count, as_numbers, as_vector, require_finite
-from surefit.selection.criteria import FOLDS
+from surefit.selection.tuning import FOLDS
 
 # Correlations may be asymmetric, or have a negative eigenvalue, by this much rounding.
 ROUNDING = 1e-8
@@ -108,7 +108,8 @@ class Moments:
         folds = (
             f", in {len(self._accumulator.parts)} folds" if len(self._accumulator.parts) > 1 else ""
         )
-        return f"<Moments of {self.n:,} rows and {len(self._accumulator.predictors):,} predictors{folds}>"
+        p = len(self._accumulator.predictors)
+        return f"<Moments of {self.n:,} rows and {p:,} predictors{folds}>"
 
     @cached_property
     def _design(self) -> Dataset:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from surefit.design.table import option
 from surefit.errors import InputError, require_memory
+from surefit.families import Family, Gaussian
 
 if TYPE_CHECKING:
     from surefit.large.accumulator import Accumulator
@@ -30,7 +31,7 @@ class Plan:
     drop: Any = None
     categorical: Any = None
     seed: int = 0
-    family: str | None = "gaussian"  # None if the response is to say
+    family: Family | None = field(default_factory=Gaussian)  # None if the response is to say
     # What one chunk cannot know, as learnt from an earlier pass:
     text: dict[str, str] = field(default_factory=dict)  # columns that are not numbers, and why
     empty: tuple[str, ...] = ()  # columns with no value in any chunk
@@ -51,12 +52,12 @@ class Stream(ABC):
         """One pass."""
 
 
-def require_gaussian(family: str | None) -> None:
-    if family not in (None, "gaussian"):
+def require_gaussian(family: Family | None) -> None:
+    if family is not None and not family.is_quadratic:
         raise InputError(
-            f"The {family} family needs the rows in memory: moments, Dask collections and streamed "
-            f"files serve only {option('family', 'gaussian')}. Give one file, frame or array, "
-            "which may be a memory map."
+            f"The {family.name} family needs the rows in memory: moments, Dask collections and "
+            f"streamed files serve only {option('family', 'gaussian')}. Give one file, frame "
+            "or array, which may be a memory map."
         )
 
 

@@ -4,12 +4,10 @@ A copy's noise is not independent. With few rows for each column, a fit that pas
 distinct row would seem to have residual df to residual_df, and no noise.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from surefit.objective.base import TIE_BREAKING_COLUMNS, Objective, fingerprints
-from surefit.objective.rows import Rows
+from surefit.arrays import Floats
+from surefit.objective.kinds import TIE_BREAKING_COLUMNS, RowObjective, fingerprints
 
 # With more distinct rows than this for each column, no fit can come near passing through them.
 ROWS_PER_COLUMN = 2
@@ -17,13 +15,13 @@ ROWS_PER_COLUMN = 2
 LEAST_VALUES, MOST_REPEATS = 10, 10
 
 
-def without_copies(objective: Objective) -> Rows | None:
-    """The rows with each copy's weight moved to its first, or None if that is not called for.
+def without_copies(objective: RowObjective) -> Floats | None:
+    """Weights with each copy's moved to its first, or None if that is not called for.
 
     The coefficients at a given lambda stay the same.
     """
     rows, most = objective.rows, ROWS_PER_COLUMN * objective.p
-    if rows is None or objective.likelihood is not None or objective.n > MOST_REPEATS * most:
+    if not objective.family.is_quadratic or objective.n > MOST_REPEATS * most:
         return None
     counted = np.flatnonzero(rows.weights)
     y = (rows.y - rows.offset)[counted]
@@ -37,4 +35,4 @@ def without_copies(objective: Objective) -> Rows | None:
             return None
     weights = np.zeros(len(rows.y))
     weights[counted[firsts]] = np.bincount(groups, rows.weights[counted])
-    return replace(rows, weights=weights)
+    return weights

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import LARGEST, require_finite, require_in_range
 from surefit.linalg.matrix import Matrix
-from surefit.objective.rows import LARGEST, Rows, require_finite, require_in_range
+from surefit.objective.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +17,7 @@ class SampleMoments:
     A mean is kept as `origin + means`, so that an origin of 1e9 costs merged means no digits.
     """
 
-    count: int  # rows of positive weight
+    count: int  # observations of positive weight
     weight: float  # their total
     origin: Floats  # (p + 1,)
     means: Floats  # (p + 1,)
@@ -33,8 +34,9 @@ class SampleMoments:
         means = moments[-1, :-1].copy()
         covariance = np.outer(means, -means)
         covariance += moments[:-1, :-1]
-        count, weight = int(np.count_nonzero(rows.weights)), float(rows.weights.sum())
-        return cls(count, weight, np.append(origin, y_origin), means, covariance)
+        return cls(
+            rows.n, float(rows.weights.sum()), np.append(origin, y_origin), means, covariance
+        )
 
     def merged(self, other: "SampleMoments", sign: int = 1) -> "SampleMoments":
         """These rows together with `other`'s or, with a sign of -1, without them."""

@@ -1,35 +1,50 @@
 """Rows of data and the options of a fit, checked once at the door."""
 
 from dataclasses import dataclass
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from surefit.arrays import Floats, Indices, Numbers
+from surefit.arrays import Floats, Indices
+from surefit.checks import (
+    as_count,
+    as_labels,
+    as_nonnegative,
+    as_numbers,
+    as_positive,
+    as_vector,
+    require_finite,
+    require_in_range,
+)
 from surefit.errors import InputError
 from surefit.linalg.dense import DenseMatrix
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
 
-# Each of these has compiled passes of its own; any other type is converted to float64.
-KEPT_TYPES = (np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int8))
-# Squares of numbers beyond this size, or below its inverse, leave the range of float64.
-LARGEST = 1e140
-
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """n observations. A row of weight 0 takes no part in the fit."""
+    """The data of a fit. A row of weight 0 takes no part in it."""
 
     matrix: Matrix
     y: Floats
-    weights: Floats
+    weights: Floats  # the precision of one observation, times `counts`
     offset: Floats
+    counts: Floats  # how many observations each row stands for
+    clusters: Indices | None = None  # 0, 1, ...: rows that belong together, if any are known to
+    order: Floats | None = None  # each row's place in time, if it has one
+
+    @property
+    def n(self) -> int:
+        """The number of observations of positive weight."""
+        return round(float(self.counts @ (self.weights > 0)))
 
     def take(self, rows: Indices) -> "Rows":
-        return Rows(self.matrix.take(rows), self.y[rows], self.weights[rows], self.offset[rows])
+        """A copy of some rows."""
+        vectors = self.y, self.weights, self.offset, self.counts, self.clusters, self.order
+        taken: list[Any] = [None if one is None else one[rows] for one in vectors]
+        return Rows(self.matrix.take(rows), *taken)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,54 +58,6 @@ class Options:
     fit_intercept: bool
     tol: float
     max_size: int
-
-
-def as_numbers(name: str, values: Any) -> Numbers:
-    """`values` as a real array, without a copy if it is one."""
-    if isinstance(values, np.ma.MaskedArray):
-        values = np.ma.filled(values.astype(float), np.nan)
-    try:
-        array = np.asarray(values)
-        if array.dtype.kind in "cmM":
-            raise ValueError(f"its type is {array.dtype}")
-        return array if array.dtype in KEPT_TYPES else array.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must hold real numbers in a regular array: {error}") from None
-
-
-def require_finite(name: str, values: Numbers, place: str = "row {}") -> None:
-    """Refuse NaN and infinity, naming the first."""
-    bad = ~np.isfinite(values)
-    if bad.any():
-        first = np.unravel_index(bad.argmax(), values.shape)
-        kind = "NaN" if np.isnan(values[first]) else "infinity"
-        where = place.format(*first)
-        raise InputError(f"{name} has {kind} at {where} (counting from 0). Remove or replace it.")
-
-
-def as_vector(name: str, values: Any, length: int, unit: str = "row") -> Floats:
-    """A finite float64 copy of `values`, which has one number for each row or column of X."""
-    vector = np.array(as_numbers(name, values), dtype=np.float64)
-    if vector.ndim == 2 and vector.shape[1] == 1:
-        vector = vector[:, 0].copy()
-    if vector.shape != (length,):
-        found = f"{len(vector)} values" if vector.ndim == 1 else f"shape {vector.shape}"
-        raise InputError(
-            f"{name} has {found}, but X has {length} {unit}s. Give one for each {unit}."
-        )
-    require_finite(name, vector, unit + " {}")
-    return vector
-
-
-def as_nonnegative(name: str, values: Any, length: int, unit: str = "row") -> Floats:
-    """As `as_vector`, with ones for None."""
-    if values is None:
-        return np.ones(length)
-    vector = as_vector(name, values, length, unit)
-    if (vector < 0).any():
-        at = int(vector.argmin())
-        raise InputError(f"{name} is {vector[at]:g} at {unit} {at}. Use 0 or a positive number.")
-    return vector
 
 
 def as_table(X: Any) -> Any:
@@ -125,43 +92,29 @@ def as_matrix(X: Any) -> Matrix:
     return DenseMatrix.of(values, resident=not isinstance(X, np.memmap))
 
 
-def as_rows(X: Any, y: Any, weights: Any = None, offset: Any = None) -> Rows:
+def as_rows(
+    X: Any, y: Any, weights: Any = None, offset: Any = None, counts: Any = None,
+    clusters: Any = None, order: Any = None,
+) -> Rows:  # fmt: skip
     """Check all but the entries of X, which the first pass over them checks."""
     matrix = as_matrix(X)
     n = matrix.shape[0]
     if y is None:
         raise InputError("y is missing. Give the response, one value for each row of X.")
-    precisions = as_nonnegative("weights", weights, n)
+    repeats = as_nonnegative("counts", counts, n)
+    if counts is not None and (odd := repeats % 1 != 0).any():
+        raise InputError(
+            f"counts is {repeats[odd][0]:g} at row {odd.argmax()}. It must be a whole number."
+        )
+    precisions = as_nonnegative("weights", weights, n) * repeats
     if not precisions.any():
         raise InputError("weights are all 0. Give at least one row a positive weight.")
     shift = np.zeros(n) if offset is None else as_vector("offset", offset, n)
-    rows = Rows(matrix, as_vector("y", y, n), precisions, shift)
+    groups = None if clusters is None else as_labels("clusters", clusters, n)[1]
+    times = None if order is None else as_vector("ordered_by", order, n)
+    rows = Rows(matrix, as_vector("y", y, n), precisions, shift, repeats, groups, times)
     require_in_range("y", rows.y - shift)
     return rows
-
-
-def require_in_range(name: str, values: Floats) -> None:
-    size = max(values.max(), -values.min())
-    if size > LARGEST or 0 < size < 1 / LARGEST:
-        raise InputError(
-            f"{name} has values of size {size:.0e}, whose squares do not fit in double precision. "
-            "Change its units."
-        )
-
-
-def as_count(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"{name} is {value!r}; give a whole number, at least {least}.")
-    return int(value)
-
-
-def as_positive(name: str, value: Any, below: float = np.inf) -> float:
-    if not (isinstance(value, Real) and 0 < float(value) < below):
-        limit = (
-            "a positive, finite number" if below == np.inf else f"a number between 0 and {below:g}"
-        )
-        raise InputError(f"{name} is {value!r}; give {limit}.")
-    return float(value)
 
 
 def _as_side(given: Any, unbounded: float, p: int) -> Floats:

@@ -1,7 +1,6 @@
-"""The penalties, each a table of quadratic pieces and a share of ridge."""
+"""What a penalty is: a table of quadratic pieces, and a share of ridge."""
 
 import math
-from dataclasses import dataclass, fields
 from numbers import Real
 from typing import ClassVar
 
@@ -9,14 +8,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surefit.arrays import Floats
-from surefit.errors import InputError, unknown
+from surefit.errors import InputError
 from surefit.kernels import penalty as table
+from surefit.named import Named
 
 
-class Penalty:
-    """P(|b|; lambda a) + lambda (1 - a) b^2 / 2, where a is `l1_ratio`."""
+class Penalty(Named):
+    """P(|b|; lambda a) + lambda (1 - a) b^2 / 2, where a is `l1_ratio`.
 
-    name: ClassVar[str]
+    A new penalty is a frozen dataclass with a `name`, an `l1_ratio` and the `pieces` of P.
+
+    Examples
+    --------
+    >>> import surefit as sf
+    >>> sf.MCP(gamma=3).threshold([0.5, 2, 4], lam=1).round(6).tolist()
+    [0.0, 1.5, 4.0]
+    """
+
+    meaning: ClassVar[str] = ""  # what it does, in a sentence or two for the report
+    is_zero: ClassVar[bool] = False  # whatever lambda is
     l1_ratio: float
 
     def __post_init__(self) -> None:
@@ -26,30 +36,63 @@ class Penalty:
             )
 
     def pieces(self) -> Floats:
-        """One row for each piece of P: its start, end, height, slope and curvature."""
+        """One row for each piece of P: its start, end, height, slope and curvature.
+
+        At level l, and for t = |b| from start * l to end * l, P is height * l^2 + slope * l * t +
+        curvature * t^2 / 2. The first piece starts at 0 with a slope of 1, and P has no kink after.
+        """
         return np.array([[0, math.inf, 0, 1, 0]], dtype=float)
 
     def scaled_pieces(self, curvature: float) -> Floats:
         """The pieces of P(v |b|) / v, where v is `curvature`."""
-        return np.asarray(self.pieces() * curvature ** np.array([-1.0, -1, -1, 0, 1]))
+        return np.asarray(
+            np.asarray(self.pieces(), float) * curvature ** np.array([-1.0, -1, -1, 0, 1])
+        )
 
     @property
     def concavity(self) -> float:
         """The most that P curves downward: 0 for a convex penalty."""
-        return abs(float(self.pieces()[:, table.CURVATURE].min())) if self.l1_ratio else 0.0
+        return abs(float(self.pieces()[:, table.CURVATURE].min(initial=0))) if self.selects else 0.0
+
+    @property
+    def selects(self) -> bool:
+        """Whether it has a kink at zero, so that coefficients can vanish. If not it is ridge."""
+        return self.l1_ratio > 0
+
+    @property
+    def has_ridge(self) -> bool:
+        """Whether it curves upward everywhere, so that more than n columns can be active."""
+        return self.l1_ratio < 1
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it has no curvature away from zero, so that df is the rank of the active set."""
+        return not self.has_ridge and not self.pieces()[:, table.CURVATURE].any()
 
     def least_gamma(self, eigenvalue: float) -> float:
         """The gamma above which a loss with this least curvature outweighs the concavity."""
         return 0.0
 
     def value(self, beta: ArrayLike, lam: ArrayLike) -> Floats:
-        """The penalty on each coefficient in `beta`."""
+        """The penalty on each coefficient in `beta`, at `lam`.
+
+        Returns
+        -------
+        ndarray
+            In the shape that `beta` and `lam` broadcast to.
+        """
         flat, l1, l2, out = self._elementwise(beta, lam)
         table.fill_values(self.pieces(), flat, l1, l2, out.reshape(-1))
         return out[()]
 
     def threshold(self, z: ArrayLike, lam: ArrayLike) -> Floats:
-        """The b that minimizes (b - z)^2 / 2 + value(b, lam), for each z."""
+        """The b that minimizes (b - z)^2 / 2 + value(b, lam), for each z.
+
+        Returns
+        -------
+        ndarray
+            In the shape that `z` and `lam` broadcast to.
+        """
         flat, l1, l2, out = self._elementwise(z, lam)
         table.fill_thresholds(self.pieces(), self.concavity, flat, l1, l2, out.reshape(-1))
         return out[()]
@@ -71,8 +114,7 @@ class Penalty:
         return values.flatten(), l1, l2, np.empty(values.shape)
 
     def parameters(self) -> dict[str, float]:
-        """The arguments that make this penalty."""
-        return {field.name: float(getattr(self, field.name)) for field in fields(self)}  # type: ignore[arg-type]
+        return {name: float(value) for name, value in super().parameters().items()}
 
     def __str__(self) -> str:
         shown = [
@@ -86,104 +128,3 @@ class Penalty:
 def _digits(value: float) -> int:
     """Enough that a ratio close to 1 is not printed as 1."""
     return 2 + math.ceil(-math.log10(1 - value)) if 0.9 < value < 1 else 3
-
-
-@dataclass(frozen=True)
-class LeastSquares(Penalty):
-    """No penalty."""
-
-    name = "none"
-    l1_ratio = 0.0
-
-    def _elementwise(self, x: ArrayLike, lam: ArrayLike) -> tuple[Floats, Floats, Floats, Floats]:
-        flat, l1, l2, out = super()._elementwise(x, lam)
-        return flat, l1, 0 * l2, out
-
-
-@dataclass(frozen=True)
-class Ridge(Penalty):
-    """lambda b^2 / 2."""
-
-    name = "ridge"
-    l1_ratio = 0.0
-
-
-@dataclass(frozen=True)
-class Lasso(Penalty):
-    """lambda |b|."""
-
-    name = "lasso"
-    l1_ratio = 1.0
-
-
-@dataclass(frozen=True)
-class ElasticNet(Penalty):
-    """lambda (a |b| + (1 - a) b^2 / 2), where a is `l1_ratio`."""
-
-    name = "elasticnet"
-    l1_ratio: float = 0.5
-
-
-@dataclass(frozen=True)
-class _Concave(Penalty):
-    gamma: float
-    l1_ratio: float = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        least = self.least_gamma(math.inf)
-        if not (isinstance(self.gamma, Real) and least < float(self.gamma) < math.inf):
-            raise InputError(
-                f"gamma is {self.gamma!r}; {type(self).__name__} needs a finite gamma above "
-                f"{least:g}. The lasso is its limit as gamma grows."
-            )
-
-
-@dataclass(frozen=True)
-class MCP(_Concave):
-    """The minimax concave penalty, whose slope at t = |b| is max(lambda - t / gamma, 0)."""
-
-    name = "mcp"
-    gamma: float = 3.0
-
-    def pieces(self) -> Floats:
-        gamma = self.gamma
-        return np.array([[0, gamma, 0, 1, -1 / gamma], [gamma, math.inf, gamma / 2, 0, 0]])
-
-    def least_gamma(self, eigenvalue: float) -> float:
-        return max(1.0, 1 / eigenvalue) if eigenvalue > 0 else math.inf
-
-
-@dataclass(frozen=True)
-class SCAD(_Concave):
-    """Smoothly clipped absolute deviation: slope lambda up to lambda, 0 from gamma lambda on."""
-
-    name = "scad"
-    gamma: float = 3.7
-
-    def pieces(self) -> Floats:
-        gamma, fall = self.gamma, 1 / (self.gamma - 1)
-        return np.array(
-            [
-                [0, 1, 0, 1, 0],
-                [1, gamma, -fall / 2, gamma * fall, -fall],
-                [gamma, math.inf, (gamma + 1) / 2, 0, 0],
-            ]
-        )
-
-    def least_gamma(self, eigenvalue: float) -> float:
-        return max(2.0, 1 + 1 / eigenvalue) if eigenvalue > 0 else math.inf
-
-
-PENALTIES: dict[str, type[Penalty]] = {
-    kind.name: kind for kind in (Lasso, Ridge, ElasticNet, MCP, SCAD, LeastSquares)
-}
-
-
-def as_penalty(penalty: object) -> Penalty:
-    """A penalty itself, or the default one of that name."""
-    if isinstance(penalty, Penalty):
-        return penalty
-    if isinstance(penalty, str) and penalty.lower() in PENALTIES:
-        return PENALTIES[penalty.lower()]()
-    raise unknown("penalty", penalty, PENALTIES)

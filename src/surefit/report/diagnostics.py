@@ -8,44 +8,39 @@ from scipy import special
 
 from surefit.arrays import Floats, Indices
 from surefit.errors import InputError
-from surefit.families.base import inverse_link
-from surefit.families.cox import Cox
-from surefit.objective.rows import Rows
+from surefit.families import FAMILIES
+from surefit.families.cox import PartialLikelihood
+from surefit.objective.kinds import RowObjective, with_rows
 from surefit.report import style
 from surefit.report.style import BLUE, GREEN, INK, LITERAL, MUTED, ORANGE
 from surefit.report.wording import printable
-from surefit.results.likelihood import training_predictor
-from surefit.results.model import Model
+from surefit.results.fit import Fit, training_predictor
 
 # More points than this add bytes and no information.
 MOST_POINTS = 1500
 GROUPS = 10
 
 
-def _rows(model: Model) -> Rows:
-    rows = model.training("This plot").objective.rows
-    if rows is None:
-        raise InputError("Residuals need the rows, and only moments were given.")
-    return rows
+def _objective(model: Fit) -> RowObjective:
+    return with_rows(model.training("This plot").objective, "This plot")
 
 
-def _require_family(model: Model, kind: str, *families: str) -> None:
-    if model.family not in families:
+def _require_plot(model: Fit, kind: str) -> None:
+    if kind not in model.distribution.plots:
+        able = " or ".join(one.name for one in FAMILIES.values() if kind in one.plots)
         raise InputError(
-            f"The {kind} plot is for a {' or '.join(families)} model, and this one is "
-            f"{model.family}. Try 'residuals'."
+            f"The {kind} plot is for a {able} model, and this one is {model.family}. Try "
+            "'residuals'."
         )
 
 
-def _fitted_and_residuals(model: Model) -> tuple[Floats, Floats]:
+def _fitted_and_residuals(model: Fit) -> tuple[Floats, Floats]:
     """For the rows of positive weight: the linear predictor, and deviance residuals scaled to a
     row of average weight."""
-    rows, likelihood = _rows(model), model.training("This plot").objective.likelihood
+    rows, loss = _objective(model).rows, _objective(model).loss
     eta, counted = training_predictor(model, rows), rows.weights > 0
-    misses = rows.y - eta
-    if likelihood is not None:
-        score = replace(likelihood, has_intercept=False).evaluate(eta - rows.offset).score
-        misses = np.sign(score) * np.sqrt(likelihood.deviances(eta).clip(0))
+    score = replace(loss, has_intercept=False).evaluate(eta - rows.offset).score
+    misses = np.sign(score) * np.sqrt(loss.deviances(eta).clip(0))
     return eta[counted], (misses * np.sqrt(rows.weights / model.mean_weight))[counted]
 
 
@@ -63,16 +58,16 @@ def _scatter(ax: Axes, across: Floats, misses: Floats) -> None:
     style.legend(ax)
 
 
-def _response(model: Model, default: str) -> str:
+def _response(model: Fit, default: str) -> str:
     return printable(model.source.response or default, 40)
 
 
-def residuals(model: Model, ax: Axes | None) -> Axes:
+def residuals(model: Fit, ax: Axes | None) -> Axes:
     fitted, misses = _fitted_and_residuals(model)
     ax = style.ready(ax)
     ax.axhline(0, color=INK, linewidth=0.7)
     _scatter(ax, fitted, misses)
-    if model.family == "gaussian":
+    if model.distribution.is_quadratic:
         ax.set_xlabel(f"fitted {_response(model, 'y')}", color=MUTED, **LITERAL)
     else:
         ax.set_xlabel("linear predictor", color=MUTED)
@@ -80,9 +75,9 @@ def residuals(model: Model, ax: Axes | None) -> Axes:
     return ax
 
 
-def quantiles(model: Model, ax: Axes | None) -> Axes:
+def quantiles(model: Fit, ax: Axes | None) -> Axes:
     """Residuals against normal quantiles: SURE assumes normal noise."""
-    _require_family(model, "quantiles", "gaussian")
+    _require_plot(model, "quantiles")
     misses = np.sort(_fitted_and_residuals(model)[1])
     ax, normal = style.ready(ax), special.ndtri((np.arange(len(misses)) + 0.5) / len(misses))
     ends = normal[[0, -1]]
@@ -92,12 +87,12 @@ def quantiles(model: Model, ax: Axes | None) -> Axes:
     return ax
 
 
-def calibration(model: Model, ax: Axes | None) -> Axes:
+def calibration(model: Fit, ax: Axes | None) -> Axes:
     """Observed against predicted means, in groups of rows with like predictions."""
-    _require_family(model, "calibration", "binomial", "poisson")
-    rows = _rows(model)
+    _require_plot(model, "calibration")
+    rows = _objective(model).rows
     counted = rows.weights > 0
-    means = inverse_link(model.family, training_predictor(model, rows)[counted])
+    means = model.distribution.link.mean(training_predictor(model, rows)[counted])
     # Equal predictions stay together: split by position, they would show the order of the rows.
     edges = np.quantile(means, np.arange(1, GROUPS) / GROUPS)
     groups = np.unique(np.searchsorted(edges, means), return_inverse=True)[1]
@@ -109,19 +104,19 @@ def calibration(model: Model, ax: Axes | None) -> Axes:
     ax, ends = style.ready(ax), [0, max(predicted.max(), observed.max())]
     ax.plot(ends, ends, color=INK, linewidth=0.7)
     ax.plot(predicted, observed, "o", ms=6, color=BLUE)
-    is_binary = model.family == "binomial"
-    ax.set_xlabel("predicted " + ("probability" if is_binary else "count"), color=MUTED)
-    share = f"share of {printable(repr(model.classes[1]), 30)}" if is_binary else "mean count"
+    mean = model.distribution.words.mean
+    ax.set_xlabel(f"predicted {mean}", color=MUTED)
+    share = f"share of {printable(repr(model.classes[1]), 30)}" if model.classes else f"mean {mean}"
     ax.set_ylabel(f"observed {share}", color=MUTED, **LITERAL)
     return ax
 
 
-def survival(model: Model, ax: Axes | None) -> Axes:
+def survival(model: Fit, ax: Axes | None) -> Axes:
     """Predicted curves at three percentiles of the linear predictor, in the stratum with the
     most events."""
-    _require_family(model, "survival", "cox")
-    rows, cox = _rows(model), model.training("This plot").objective.likelihood
-    assert isinstance(cox, Cox)
+    _require_plot(model, "survival")
+    rows, cox = _objective(model).rows, _objective(model).loss
+    assert isinstance(cox, PartialLikelihood)
     stratum = int(np.bincount(cox.strata, rows.weights * rows.y).argmax())
     members, baseline = (cox.strata == stratum) & (rows.weights > 0), model.baselines[stratum]
     levels = np.percentile(training_predictor(model, rows)[members], [10, 50, 90])

@@ -5,11 +5,11 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from surefit.checks import as_positive
 from surefit.errors import InputError
 from surefit.inference.table import columns_within
-from surefit.objective.rows import as_positive
-from surefit.results.model import Model
-from surefit.results.predictors import InferenceTable, StabilityTable
+from surefit.results.fit import Fit, frequencies, intervals
+from surefit.results.tables import Frequencies, Intervals
 
 Table = TypeVar("Table")
 
@@ -24,32 +24,34 @@ NEWTON_COST = 5
 class Extras(NamedTuple):
     """Each is a table, the reason why there is none, or None if it was switched off."""
 
-    inference: InferenceTable | str | None
-    stability: StabilityTable | str | None
+    inference: Intervals | str | None
+    stability: Frequencies | str | None
 
 
-def quick_inference(model: Model, level: float = 0.95) -> InferenceTable:
+def quick_inference(model: Fit, level: float = 0.95) -> Intervals:
     """For all predictors if that is quick, and otherwise for the model's largest effects."""
     count = columns_within(model.training("Inference").objective, QUICK_WORK)
     if count >= len(model.coef):
-        return model.inference(level)
+        return intervals(model, level)
     largest = np.argsort(-np.abs(model.coef * model.scales), kind="stable")
     largest = largest[: min(count, int(np.count_nonzero(model.coef)))]
     if not len(largest):
         raise InputError("Intervals take a while at this size. Turn on inference to get them.")
-    return model.inference(level, largest)
+    return intervals(model, level, largest)
 
 
-def _quick_stability(model: Model) -> StabilityTable | None:
+def _quick_stability(model: Fit) -> Frequencies | None:
     path = model.path
     if path is None or model.mfdr is None:
         return None
     entries = (
-        path.objective.n * path.objective.p * (1 if model.family == "gaussian" else NEWTON_COST)
+        path.objective.n
+        * path.objective.p
+        * (1 if model.distribution.is_quadratic else NEWTON_COST)
     )
     if entries > QUICK_ENTRIES or np.count_nonzero(model.coef) > QUICK_SIZE:
         raise InputError("Refits take a while at this size. Turn on stability to get them.")
-    return model.stability()
+    return frequencies(model)
 
 
 def _attempt(
@@ -63,15 +65,17 @@ def _attempt(
         return str(refusal)
 
 
-def extras(model: Model, inference: bool | None, stability: bool | None, level: float) -> Extras:
+def extras(model: Fit, inference: bool | None, stability: bool | None, level: float) -> Extras:
     """True computes all of a part, False none, and None as much as is quick."""
     level = as_positive("level", level, below=1)
     return Extras(
         _attempt(
             "inference",
             inference,
-            lambda: model.inference(level),
+            lambda: intervals(model, level),
             lambda: quick_inference(model, level),
         ),
-        _attempt("stability", stability, model.stability, lambda: _quick_stability(model)),
+        _attempt(
+            "stability", stability, lambda: frequencies(model), lambda: _quick_stability(model)
+        ),
     )

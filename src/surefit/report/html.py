@@ -10,13 +10,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from surefit.objective.kinds import RowObjective
 from surefit.report import wording
 from surefit.report.extras import extras
-from surefit.report.families import WORDS
 from surefit.report.listings import listing
-from surefit.results.model import Model
-from surefit.results.predictors import InferenceTable, PredictorTable
-from surefit.selection.held_out import AGREEMENTS
+from surefit.results.fit import Fit
+from surefit.results.tables import Intervals, PredictorTable
 
 FIRST_TERMS, NOTEBOOK_TERMS = 15, 10
 MOST_INTERVALS = 20
@@ -64,11 +63,11 @@ def _picture(draw: Callable[[Any], object], frame: Frame) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
 
 
-def _kinds(model: Model) -> list[str]:
+def _kinds(model: Fit) -> list[str]:
     """The plots that have something to show."""
     path, curve = model.path, model.curve
     has_path = path is not None and len(path) > 1
-    has_rows = path is not None and path.objective.rows is not None
+    has_rows = path is not None and isinstance(path.objective, RowObjective)
     possible = {
         "coefficients": has_path,
         "risk": has_path if curve is None else len(curve.lambdas) > 1,
@@ -76,36 +75,36 @@ def _kinds(model: Model) -> list[str]:
         "comparison": len(model.comparison) > 1,
         "mfdr": has_path and model.mfdr is not None,
         "residuals": has_rows,
-        "quantiles": has_rows and model.family == "gaussian",
-        "calibration": has_rows and model.family in ("binomial", "poisson"),
-        "survival": has_rows and model.family == "cox",
+        **dict.fromkeys(model.distribution.plots, has_rows),
     }
     return [kind for kind, is_possible in possible.items() if is_possible]
 
 
-def _common(model: Model) -> dict[str, Any]:
+def _common(model: Fit) -> dict[str, Any]:
     terms = wording.selected(model)
     return {
         "model": model,
         "headline": wording.headline(model),
         "facts": wording.facts(model),
         "terms": terms,
-        "words": WORDS[model.family],
+        "words": model.distribution.words,
     }
 
 
-def _pictures(model: Model, table: InferenceTable | str | None) -> dict[str, str]:
+def _pictures(model: Fit, table: Intervals | str | None) -> dict[str, str]:
+    from surefit.report.plots import draw_intervals, plot_model
+
     pictures = {
-        kind: _picture(partial(model.plot, kind), FRAMES.get(kind, (HALF, 0.175, 0.97)))
+        kind: _picture(partial(plot_model, model, kind), FRAMES.get(kind, (HALF, 0.175, 0.97)))
         for kind in _kinds(model)
     }
-    if isinstance(table, InferenceTable) and (rows := len(table.plotted(MOST_INTERVALS))):
+    if isinstance(table, Intervals) and (rows := len(table.plotted(MOST_INTERVALS))):
         frame = (10, 1 + 0.2 * rows), 0.18, 0.97
-        pictures["intervals"] = _picture(partial(table.plot, most=MOST_INTERVALS), frame)
+        pictures["intervals"] = _picture(partial(draw_intervals, table, most=MOST_INTERVALS), frame)
     return pictures
 
 
-def render(model: Model, inference: bool | None, stability: bool | None, level: float) -> str:
+def render(model: Fit, inference: bool | None, stability: bool | None, level: float) -> str:
     context, parts = _common(model), extras(model, inference, stability, level)
     for name, part in parts._asdict().items():
         context[name] = listing(part, MOST_ROWS) if isinstance(part, PredictorTable) else part
@@ -116,11 +115,11 @@ def render(model: Model, inference: bool | None, stability: bool | None, level: 
             **context,
             pictures=_pictures(model, parts.inference),
             penalty=wording.penalty_name(model),
-            meaning=wording.PENALTY_MEANINGS[model.penalty.name],
-            criterion=wording.CRITERION_NAMES.get(model.criterion or ""),
+            meaning=model.penalty.meaning,
+            criterion=model.criterion and wording.criterion_title(model.criterion),
             strict_choice=wording.strict_choice(model),
             highlights=wording.highlights(model),
-            is_higher_better=model.measure in AGREEMENTS,
+            is_higher_better=model.distribution.measure(model.measure).is_agreement,
             largest=max((abs(term.effect) for term in context["terms"]), default=0) or 1,
             first=FIRST_TERMS if len(context["terms"]) > FIRST_TERMS + 3 else FIRST_TERMS + 3,
             version=version("surefit"),
@@ -133,5 +132,5 @@ def notebook_table(table: PredictorTable) -> str:
     return _templates().get_template("listing.html").render(listing=shown)
 
 
-def notebook_display(model: Model) -> str:
+def notebook_display(model: Fit) -> str:
     return _templates().get_template("notebook.html").render(**_common(model), most=NOTEBOOK_TERMS)

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from surefit.checks import as_count
 from surefit.design.table import counted, listed
 from surefit.inference.table import LEAST_SQUARES, MAXIMUM_LIKELIHOOD, Term
-from surefit.objective.rows import as_count
 from surefit.report.wording import figure, number, percent, printable
-from surefit.results.predictors import (
+from surefit.results.tables import (
     DISCOVERY_RATE,
-    InferenceTable,
+    Frequencies,
+    Intervals,
     PredictorTable,
-    StabilityTable,
 )
 
 STABLE = 0.8
@@ -39,7 +39,7 @@ def _probability(value: float) -> str:
     return f"{value:.0e}" if value < 1e-3 else f"{value:.3f}"
 
 
-def _cells(name: str, table: InferenceTable | Term, place: int | tuple[()]) -> tuple[str, ...]:
+def _cells(name: str, table: Intervals | Term, place: int | tuple[()]) -> tuple[str, ...]:
     *figures, p_value = (
         float(np.asarray(getattr(table, field))[place])
         for field in ("estimate", "debiased", "se", "lower", "upper", "p_value")
@@ -47,14 +47,14 @@ def _cells(name: str, table: InferenceTable | Term, place: int | tuple[()]) -> t
     return printable(name, LONGEST_NAME), *map(figure, figures), _probability(p_value)
 
 
-def _interval_row(table: InferenceTable, j: int) -> Row:
+def _interval_row(table: Intervals, j: int) -> Row:
     cells, q_value = _cells(table.names[j], table, j), float(table.q_value[j])
     if table.notes[j]:
         return Row(cells[:2], f"no interval: {table.notes[j]}")
     return Row((*cells, _probability(q_value)), is_strong=q_value <= DISCOVERY_RATE)
 
 
-def _interval_remarks(table: InferenceTable) -> list[str]:
+def _interval_remarks(table: Intervals) -> list[str]:
     found = int(np.sum(table.q_value <= DISCOVERY_RATE))
     verdict = (
         f"{counted(found, 'predictor')} {'has' if found == 1 else 'have'} q at most "
@@ -77,7 +77,7 @@ def _interval_remarks(table: InferenceTable) -> list[str]:
     return remarks
 
 
-def _intervals(table: InferenceTable, most: int | None) -> Listing:
+def _intervals(table: Intervals, most: int | None) -> Listing:
     rows = [_interval_row(table, j) for j in table.order[:most]]
     left_out = len(table) - len(rows)
     if table.intercept is not None:
@@ -92,7 +92,7 @@ def _intervals(table: InferenceTable, most: int | None) -> Listing:
     return Listing(title, header, rows, left_out, _interval_remarks(table))
 
 
-def _frequencies(table: StabilityTable, most: int | None) -> Listing:
+def _frequencies(table: Frequencies, most: int | None) -> Listing:
     shown = np.lexsort([table.estimate == 0, -table.frequency])[:most]
     rows = [
         Row(
@@ -117,7 +117,7 @@ def _frequencies(table: StabilityTable, most: int | None) -> Listing:
 def listing(table: PredictorTable, most: int | None) -> Listing:
     """The `most` leading rows, and what a reader needs to know of them."""
     most = None if most is None else as_count("most", most, 0)
-    if isinstance(table, InferenceTable):
+    if isinstance(table, Intervals):
         return _intervals(table, most)
-    assert isinstance(table, StabilityTable)
+    assert isinstance(table, Frequencies)
     return _frequencies(table, most)

@@ -7,18 +7,18 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from surefit.arrays import Floats
+from surefit.checks import as_count
 from surefit.errors import InputError, unknown
-from surefit.objective.rows import as_count
+from surefit.families import Family
 from surefit.report import diagnostics, style
 from surefit.report.extras import quick_inference
-from surefit.report.families import MEASURE_NAMES, measure_name
 from surefit.report.style import BLUE, FAINT, GREEN, INK, LITERAL, MUTED, ORANGE, SMALL
-from surefit.report.wording import CRITERION_NAMES, printable
-from surefit.results.model import Model
-from surefit.results.path import Path
-from surefit.results.predictors import DISCOVERY_RATE, InferenceTable
+from surefit.report.wording import criterion_title, measure_name, printable
+from surefit.results.fit import Fit
+from surefit.results.path import SolvedPath
+from surefit.results.tables import DISCOVERY_RATE, Intervals
+from surefit.selection.criteria import CRITERIA
 from surefit.selection.curves import Curve
-from surefit.selection.held_out import AGREEMENTS
 
 # More lines than these add bytes and no information.
 MOST_LINES = 200
@@ -48,14 +48,14 @@ def _name_lines(ax: Axes, names: list[str], ends: Floats) -> None:
         )
 
 
-def _shade_nonconvex(ax: Axes, path: Path) -> None:
+def _shade_nonconvex(ax: Axes, path: SolvedPath) -> None:
     first = path.convexity().first_nonconvex if path.penalty.concavity else None
     if first is not None:
         span = path.lambdas[first], path.lambdas[-1]
         ax.axvspan(*span, color=style.SHADE, zorder=0, label="nonconvex region")
 
 
-def coefficients(path: Path, model: Model | None, ax: Axes | None) -> Axes:
+def coefficients(path: SolvedPath, model: Fit | None, ax: Axes | None) -> Axes:
     """Effects of one standard deviation. The largest, in the model if there is one, are named."""
     ax, lambdas = style.ready(ax, right=0.78), path.lambdas
     used = np.unique(path.sparse_coef.indices)
@@ -88,10 +88,10 @@ def _band(ax: Axes, lambdas: Floats, values: Floats, se: Floats | None, label: s
 
 
 def risk(
-    curve: Curve, family: str, total_weight: float, chosen: float | None, ax: Axes | None
+    curve: Curve, family: Family, total_weight: float, chosen: float | None, ax: Axes | None
 ) -> Axes:
     """The criterion within one standard error. SURE is split into its fit and df terms."""
-    ax, lambdas, name = style.ready(ax), curve.lambdas, CRITERION_NAMES[curve.criterion]
+    ax, lambdas, name = style.ready(ax), curve.lambdas, criterion_title(curve.criterion)
     _band(ax, lambdas, curve.values, curve.se, name)
     if curve.criterion == "sure" and curve.df is not None and curve.noise_variance is not None:
         complexity = 2 * curve.noise_variance * curve.df / total_weight
@@ -99,9 +99,13 @@ def risk(
         ax.plot(lambdas, complexity, color=ORANGE, linewidth=1.2, label="df term")
         ax.axhline(0, color=FAINT, linewidth=0.6, zorder=0)
         name = "estimated risk"
-    elif curve.criterion in ("cv", "loo", "gcv") and curve.training_error is not None:
+    elif (
+        curve.criterion in CRITERIA
+        and CRITERIA[curve.criterion].is_error
+        and curve.training_error is not None
+    ):
         # What held-out rows add to a partial deviance is not on the scale of its mean.
-        if curve.measure == "deviance" and family != "cox":
+        if curve.measure == "deviance" and family.has_intercept:
             ax.plot(lambdas, curve.training_error, color=GREEN, lw=1.2, label="training error")
         name = measure_name(family, curve.measure)
     style.lambda_axis(ax, lambdas, chosen)
@@ -110,13 +114,15 @@ def risk(
     return ax
 
 
-def freedom(path: Path, curve: Curve, chosen: float | None, ax: Axes | None) -> Axes:
+def degrees_of_freedom(
+    path: SolvedPath, curve: Curve, chosen: float | None, ax: Axes | None
+) -> Axes:
     """The curve's df beside the count of nonzero coefficients, the intercept among them."""
     ax = style.ready(ax)
     assert curve.df is not None
     _band(ax, curve.lambdas, curve.df, curve.df_se, f"df, by {curve.method}")
     counts = path.solution.sizes + path.objective.intercept_df
-    if not path.penalty.l1_ratio:  # ridge keeps every column; that line would flatten the other
+    if not path.penalty.selects:  # ridge keeps every column; that line would flatten the other
         ax.set_ylim(0, 1.05 * max(curve.df.max(), 1))
     else:
         ax.step(path.lambdas, counts, where="mid", color=ORANGE, lw=1.2, label="nonzero count")
@@ -126,12 +132,16 @@ def freedom(path: Path, curve: Curve, chosen: float | None, ax: Axes | None) -> 
     return ax
 
 
-def comparison(model: Model, ax: Axes | None) -> Axes:
+def comparison(model: Fit, ax: Axes | None) -> Axes:
     """Each penalty at its best lambda, within one standard error of its gap to the best."""
     if not model.comparison or model.criterion is None:
         raise InputError("This model's lambda was given, so no penalties were compared. Use `fit`.")
     ax, rows = style.ready(ax, left=0.32), model.comparison
-    best, better = (max, "higher") if model.measure in AGREEMENTS else (min, "lower")
+    best, better = (
+        (max, "higher")
+        if model.distribution.measure(model.measure).is_agreement
+        else (min, "lower")
+    )
     ax.axvline(best(row.score for row in rows), color=FAINT, linewidth=0.8, zorder=0)
     for height, row in enumerate(rows):
         ax.axhline(height, color=FAINT, linewidth=0.4, zorder=0)
@@ -140,13 +150,13 @@ def comparison(model: Model, ax: Axes | None) -> Axes:
     ax.set_yticks(range(len(rows)), [str(row.penalty) for row in rows])
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=4)
-    name = MEASURE_NAMES.get(model.measure) or CRITERION_NAMES[model.criterion]
+    name = model.distribution.measure(model.measure).title or criterion_title(model.criterion)
     ax.set_xlabel(f"{name} ({better} is better)", color=MUTED)
     style.legend(ax)
     return ax
 
 
-def intervals(table: InferenceTable, ax: Axes | None, most: int = 20) -> Axes:
+def draw_intervals(table: Intervals, ax: Axes | None, most: int = 20) -> Axes:
     """At most `most` predictors, as effects of one standard deviation."""
     shown = table.plotted(as_count("most", most, 1))
     if not len(shown):
@@ -175,7 +185,7 @@ def intervals(table: InferenceTable, ax: Axes | None, most: int = 20) -> Axes:
     return ax
 
 
-def false_discoveries(path: Path, chosen: float | None, ax: Axes | None) -> Axes:
+def false_discoveries(path: SolvedPath, chosen: float | None, ax: Axes | None) -> Axes:
     """How many predictors are selected, and how many chance alone would select."""
     ax, chance = style.ready(ax), path.mfdr()
     lambdas, marker = chance.lambdas, _marker(chance.lambdas)
@@ -191,53 +201,59 @@ def false_discoveries(path: Path, chosen: float | None, ax: Axes | None) -> Axes
     return ax
 
 
-def _path_of(model: Model) -> Path:
+def _path_of(model: Fit) -> SolvedPath:
     return model.training("This plot")
 
 
-def _df_curve(path: Path, noise_variance: float | None = None) -> Curve:
+def _df_curve(path: SolvedPath, noise_variance: float | None = None) -> Curve:
     """A criterion that rests on df, and needs no folds."""
-    return path.risk("aic") if path.objective.likelihood else path.risk("sure", noise_variance)
+    return (
+        path.risk("sure", noise_variance)
+        if path.objective.family.is_quadratic
+        else path.risk("aic")
+    )
 
 
-def _curve_of(model: Model, with_df: bool = False) -> Curve:
+def _curve_of(model: Fit, with_df: bool = False) -> Curve:
     """The curve that the model was chosen on, or else its path's SURE or AIC."""
     if model.curve is not None and not (with_df and model.curve.df is None):
         return model.curve
     return _df_curve(_path_of(model), model.noise_variance)
 
 
-MODEL_PLOTS: dict[str, Callable[[Model, Axes | None], Axes]] = {
+MODEL_PLOTS: dict[str, Callable[[Fit, Axes | None], Axes]] = {
     "coefficients": lambda model, ax: coefficients(_path_of(model), model, ax),
     "risk": lambda model, ax: risk(
-        _curve_of(model), model.family, model.n_rows * model.mean_weight, model.lam, ax
+        _curve_of(model), model.distribution, model.n_rows * model.mean_weight, model.lam, ax
     ),
-    "df": lambda model, ax: freedom(_path_of(model), _curve_of(model, True), model.lam, ax),
+    "df": lambda model, ax: degrees_of_freedom(
+        _path_of(model), _curve_of(model, True), model.lam, ax
+    ),
     "comparison": comparison,
-    "intervals": lambda model, ax: intervals(quick_inference(model), ax),
+    "intervals": lambda model, ax: draw_intervals(quick_inference(model), ax),
     "mfdr": lambda model, ax: false_discoveries(_path_of(model), model.lam, ax),
     "residuals": diagnostics.residuals,
     "quantiles": diagnostics.quantiles,
     "calibration": diagnostics.calibration,
     "survival": diagnostics.survival,
 }
-PATH_PLOTS: dict[str, Callable[[Path, Axes | None], Axes]] = {
+PATH_PLOTS: dict[str, Callable[[SolvedPath, Axes | None], Axes]] = {
     "coefficients": lambda path, ax: coefficients(path, None, ax),
     "risk": lambda path, ax: risk(
         path.risk(), path.objective.family, path.objective.n * path.objective.mean_weight, None, ax
     ),
-    "df": lambda path, ax: freedom(path, _df_curve(path), None, ax),
+    "df": lambda path, ax: degrees_of_freedom(path, _df_curve(path), None, ax),
     "mfdr": lambda path, ax: false_discoveries(path, None, ax),
 }
 
 
-def plot_model(model: Model, kind: str, ax: Axes | None) -> Axes:
+def plot_model(model: Fit, kind: str, ax: Axes | None) -> Axes:
     if kind not in MODEL_PLOTS:
         raise unknown("plot", kind, MODEL_PLOTS)
     return MODEL_PLOTS[kind](model, ax)
 
 
-def plot_path(path: Path, kind: str, ax: Axes | None) -> Axes:
+def plot_path(path: SolvedPath, kind: str, ax: Axes | None) -> Axes:
     if kind not in PATH_PLOTS:
         raise unknown("plot", kind, PATH_PLOTS)
     return PATH_PLOTS[kind](path, ax)

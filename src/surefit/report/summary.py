@@ -11,11 +11,10 @@ from rich.cells import cell_len
 
 from surefit.report import wording
 from surefit.report.extras import extras
-from surefit.report.families import WORDS
 from surefit.report.listings import Row, listing
 from surefit.report.wording import figure, printable
-from surefit.results.model import Model
-from surefit.results.predictors import PredictorTable
+from surefit.results.fit import Fit
+from surefit.results.tables import PredictorTable
 
 WIDTH, LABEL_WIDTH = 88, 16
 
@@ -49,12 +48,12 @@ def _aligned(rows: Sequence[Row], least_width: int = 0) -> list[str]:
     return lines
 
 
-def _coefficients(model: Model, most: int | None) -> list[str]:
+def _coefficients(model: Fit, most: int | None) -> list[str]:
     terms = wording.selected(model)
-    ratio = WORDS[model.family].ratio
+    ratio = model.distribution.words.ratio
     rows = [
         ("Predictor", "Coefficient", "Per sd", ratio),
-        *[("(intercept)", figure(model.intercept), "", "")] * (model.family != "cox"),
+        *[("(intercept)", figure(model.intercept), "", "")] * model.distribution.has_intercept,
         *(
             (printable(one.name), figure(one.coef), figure(one.effect), figure(one.ratio))
             for one in terms[:most]
@@ -77,7 +76,7 @@ def summarize_table(table: PredictorTable, most: int | None) -> Text:
 
 
 def summarize(
-    model: Model, most: int | None, inference: bool | None, stability: bool | None, level: float
+    model: Fit, most: int | None, inference: bool | None, stability: bool | None, level: float
 ) -> Text:
     lines = [wording.headline(model), "", *(_entry(*fact) for fact in wording.facts(model))]
     for i, note in enumerate(model.source.notes):
@@ -86,7 +85,10 @@ def summarize(
     parts = extras(model, inference, stability, level)
     for label, part in ("No intervals", parts.inference), ("No stability", parts.stability):
         if part is not None:
-            lines += ["", _entry(label, part) if isinstance(part, str) else part.summary(most)]
+            lines += [
+                "",
+                _entry(label, part) if isinstance(part, str) else summarize_table(part, most),
+            ]
     return Text("\n".join(lines))
 
 
@@ -106,7 +108,7 @@ def _by_name(part: PredictorTable | str) -> dict[str, Any]:
 
 
 def as_json_text(
-    model: Model, inference: bool = False, stability: bool = False, level: float = 0.95
+    model: Fit, inference: bool = False, stability: bool = False, level: float = 0.95
 ) -> str:
     """What `surefit fit --json` prints."""
     from surefit.results.saved import as_json
@@ -150,8 +152,8 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return stream.getvalue()
 
 
-def coefficients_csv(model: Model) -> str:
+def coefficients_csv(model: Fit) -> str:
     effects = (model.coef * model.scales).tolist()
     rows = zip(model.names, model.coef.tolist(), effects, strict=True)
-    intercept = [("(intercept)", model.intercept, None)] * (model.family != "cox")
+    intercept = [("(intercept)", model.intercept, None)] * model.distribution.has_intercept
     return as_csv(["name", "coefficient", "per_sd"], [*intercept, *rows])

@@ -6,38 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.design.table import counted
-from surefit.penalties.base import LeastSquares
-from surefit.report.families import WORDS, description, measure_name
-from surefit.results.model import Model
-from surefit.results.predictors import DISCOVERY_RATE
-from surefit.selection.held_out import AGREEMENTS
+from surefit.families import Family
+from surefit.results.fit import Fit
+from surefit.results.tables import DISCOVERY_RATE
+from surefit.selection.criteria import CRITERIA
 
-CRITERION_NAMES = {
-    "sure": "SURE",
-    "cv": "cross-validation",
-    "loo": "leave-one-out",
-    "gcv": "GCV",
-    "aic": "AIC",
-    "bic": "BIC",
-    "ebic": "EBIC",
-    "mfdr": "marginal FDR",
-}
 RANKING = (
     "; higher is better. It judges only the order of the rows, so predicted probabilities may be "
     "too alike."
 )
 PARTIAL = "; not on the scale of the training deviance"
-PENALTY_MEANINGS = {
-    "none": "With no penalty, every predictor is kept and nothing is shrunk.",
-    "ridge": "Ridge keeps every predictor and shrinks them all, which suits many small effects.",
-    "lasso": "The lasso sets weak effects to zero and shrinks the others toward it.",
-    "elasticnet": "The elastic net selects as the lasso does, and shares an effect among "
-    "correlated predictors as ridge does.",
-    "mcp": "MCP sets weak effects to zero and eases its shrinkage as an effect grows. The larger "
-    "gamma is, the closer it comes to the lasso.",
-    "scad": "SCAD treats weak effects as the lasso does and leaves strong ones unshrunk. The "
-    "larger gamma is, the closer it comes to the lasso.",
-}
 
 
 def printable(text: str, most: int | None = None) -> str:
@@ -70,25 +48,55 @@ def percent(share: float) -> str:
     return "under 1%" if 0 < share < 0.005 else f"{share:.0%}"
 
 
-def penalty_name(model: Model) -> str:
-    is_plain = isinstance(model.penalty, LeastSquares)
-    return WORDS[model.family].unpenalized if is_plain else str(model.penalty)
+def criterion_title(name: str) -> str:
+    """Its name in prose. One from outside surefit is known only by the name that it gave."""
+    return (
+        CRITERIA[name].title
+        if name in CRITERIA
+        else {"mfdr": "marginal FDR"}.get(name, name.upper())
+    )
 
 
-def headline(model: Model) -> str:
+def measure_name(family: Family, measure: str) -> str:
+    return family.measure(measure).title or family.words.error
+
+
+def description(model: Fit) -> str:
+    """The family, and what it made of the response."""
+    source, family = model.source, model.distribution
+    parts = [family.title]
+    if model.classes:
+        first, second = model.classes
+        parts[0] += f": the probability of {second!r} rather than {first!r}"
+    elif model.has_offset and family.has_intercept and not family.is_quadratic:
+        parts[0] += " and an offset"
+    if source.event is not None:
+        parts.append(f"events from {source.event!r}")
+    if count := len(source.stratum_labels):
+        column = f" of {source.strata!r}" if source.strata else ""
+        parts.append(f"{count:,} {'strata' if count > 1 else 'stratum'}{column}")
+    return "; ".join(parts)
+
+
+def penalty_name(model: Fit) -> str:
+    is_plain = model.penalty.is_zero
+    return model.distribution.words.unpenalized if is_plain else str(model.penalty)
+
+
+def headline(model: Fit) -> str:
     response = f" for {printable(model.source.response)}" if model.source.response else ""
     size = f"{np.count_nonzero(model.coef):,} of {counted(len(model.coef), 'predictor')}"
     return f"{penalty_name(model)}{response}: {size}, {counted(model.n_rows, 'row')}"
 
 
-def choice(model: Model) -> str:
+def choice(model: Fit) -> str:
     if model.criterion is None or model.curve is None:
         return model.reason or "Lambda was given, not chosen."
     among = f" among {len(model.comparison)} penalties" if len(model.comparison) > 1 else ""
-    return f"By {CRITERION_NAMES[model.criterion]} ({model.curve.method}){among}. {model.reason}"
+    return f"By {criterion_title(model.criterion)} ({model.curve.method}){among}. {model.reason}"
 
 
-def convexity(model: Model) -> str:
+def convexity(model: Fit) -> str:
     if not model.penalty.concavity:
         return "The objective is convex, so no other coefficients give it a lower value."
     if model.is_convex:
@@ -112,31 +120,35 @@ def convexity(model: Model) -> str:
     )
 
 
-def _risk(model: Model) -> str:
+def _risk(model: Fit) -> str:
     figure = f"{number(model.risk)} (standard error {number(model.risk_se, 2)})"
-    measure = measure_name(model.family, model.measure)
+    measure = measure_name(model.distribution, model.measure)
     if model.risk_criterion == "aic":
         return f"{figure}: {measure} plus 2 df / n; AIC on the scale of one row"
     if model.risk_criterion != "sure":
-        where = "a new response" if model.family == "gaussian" else "rows held out"
-        remark = RANKING if model.measure in AGREEMENTS else PARTIAL * (model.family == "cox")
-        return f"{figure}: {measure} on {where}, by {CRITERION_NAMES[model.risk_criterion]}{remark}"
+        where = "a new response" if model.distribution.is_quadratic else "rows held out"
+        remark = (
+            RANKING
+            if model.distribution.measure(model.measure).is_agreement
+            else PARTIAL * (not model.distribution.has_intercept)
+        )
+        return f"{figure}: {measure} on {where}, by {criterion_title(model.risk_criterion)}{remark}"
     below = "; an estimate below 0 means too small to measure" if model.risk < 0 else ""
     return f"{figure}: mean squared distance of the fit from the true mean, by SURE{below}"
 
 
-def new_error(model: Model) -> float:
+def new_error(model: Fit) -> float:
     """The root mean squared error to expect on a new response of average weight."""
     noise = model.noise_variance / model.mean_weight if model.risk_criterion == "sure" else 0.0
     return math.sqrt(max(model.risk, 0) + noise)
 
 
-def _explained(model: Model) -> str:
+def _explained(model: Fit) -> str:
     return percent(max(1 - model.training_error / model.null_error, 0) if model.null_error else 0)
 
 
-def _spread(model: Model) -> tuple[str, str]:
-    if model.family != "gaussian":
+def _spread(model: Fit) -> tuple[str, str]:
+    if not model.distribution.is_quadratic:
         both = f"{number(model.training_error)}, against {number(model.null_error)}"
         return "Deviance", f"{both} with no predictors, for each training row"
     how = "as given" if model.noise_method == "given" else f"from {model.noise_method}"
@@ -144,16 +156,17 @@ def _spread(model: Model) -> tuple[str, str]:
     return "Noise", f"variance {number(model.noise_variance)} (sd {deviation}), {how}"
 
 
-def highlights(model: Model) -> list[tuple[str, str]]:
+def highlights(model: Fit) -> list[tuple[str, str]]:
     """Two figures of merit, each with its caption."""
-    if model.family == "gaussian":
+    if model.distribution.is_quadratic:
         null, noise = math.sqrt(model.null_error), model.noise_variance / model.mean_weight
         caption = f"estimated RMS error, against {number(null, 3)} with no predictors"
         return [
             (number(new_error(model), 3), caption),
             (number(math.sqrt(noise), 3), "standard deviation of the noise"),
         ]
-    how = f"{measure_name(model.family, model.measure)} by {CRITERION_NAMES[model.risk_criterion]}"
+    how = measure_name(model.distribution, model.measure)
+    how += f" by {criterion_title(model.risk_criterion)}"
     if model.risk_criterion == "aic":
         how = "deviance plus 2 df, for each row"
     return [
@@ -162,7 +175,7 @@ def highlights(model: Model) -> list[tuple[str, str]]:
     ]
 
 
-def _chance(model: Model) -> list[tuple[str, str]]:
+def _chance(model: Fit) -> list[tuple[str, str]]:
     if model.mfdr is None or not model.coef.any():
         return []
     if not model.mfdr_is_trusted:
@@ -177,7 +190,7 @@ def _chance(model: Model) -> list[tuple[str, str]]:
     return [("Marginal FDR", meaning)]
 
 
-def strict_choice(model: Model) -> str:
+def strict_choice(model: Fit) -> str:
     """What the model's path offers at a marginal FDR of 10%; empty if that is not known."""
     if model.path is None or model.mfdr is None:
         return ""
@@ -190,7 +203,7 @@ def strict_choice(model: Model) -> str:
     return f"The largest model within {percent(DISCOVERY_RATE)} has {size}, at lambda {lam}."
 
 
-def facts(model: Model) -> list[tuple[str, str]]:
+def facts(model: Fit) -> list[tuple[str, str]]:
     """Labels and values."""
     spread = f", standard error {number(model.df_se, 2)}" if model.df_se else ""
     rows = [
@@ -199,7 +212,10 @@ def facts(model: Model) -> list[tuple[str, str]]:
         ("Lambda", number(model.lam)),
         ("Chosen", choice(model)),
         ("df", f"{model.df:,.1f} (by {model.df_method}{spread})"),
-        ("Score" if model.measure in AGREEMENTS else "Estimated risk", _risk(model)),
+        (
+            "Score" if model.distribution.measure(model.measure).is_agreement else "Estimated risk",
+            _risk(model),
+        ),
         _spread(model),
         *_chance(model),
         ("Convexity", convexity(model)),
@@ -224,7 +240,7 @@ class Term(NamedTuple):
         return math.exp(self.coef) if self.coef < 700 else math.inf
 
 
-def selected(model: Model) -> list[Term]:
+def selected(model: Fit) -> list[Term]:
     """The predictors in the model, largest effect first."""
     effects = model.coef * model.scales
     used = np.flatnonzero(model.coef)

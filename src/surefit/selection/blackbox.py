@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from surefit.arrays import Floats
+from surefit.checks import as_count, as_numbers, as_positive, require_finite
 from surefit.errors import InputError
-from surefit.objective.rows import as_count, as_numbers, as_positive, require_finite
-from surefit.selection.criteria import mean_and_se
+from surefit.selection.scores import mean_and_se
 
 # A simulated y may well owe its noise to default_rng(seed), and a draw equal to it would bias df.
 OWN_STREAM = int.from_bytes(b"surefit")
@@ -41,6 +41,28 @@ def sure(
     The estimator is called 2 * draws + 1 times: at y, and at y +- step * w for normal noise w of
     that variance. df is the mean of w'(f(y + step w) - f(y - step w)) / (2 step noise_variance),
     which counts jumps too. A smaller step has less bias and more noise.
+
+    Parameters
+    ----------
+    estimator : callable
+        From an array like y to its fitted means.
+    y : array
+    noise_variance : float
+    draws : int
+        How many noise vectors to average over.
+    step : float
+        Their size, as a share of the noise's own.
+    seed : int
+
+    Returns
+    -------
+    SureEstimate
+        `risk` and `df`, with their standard errors `risk_se` and `se`.
+
+    Examples
+    --------
+    >>> round(sure(lambda y: y / 2, np.arange(100.0), noise_variance=1, draws=2000).df)
+    50
     """
     observed = np.array(as_numbers("y", y), dtype=float, ndmin=1)
     if not observed.size:

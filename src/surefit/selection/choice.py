@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surefit.arrays import MaybeUndefined
 from surefit.objective.base import Objective
-from surefit.penalties.base import MCP, SCAD, ElasticNet, Lasso, Penalty, Ridge
-from surefit.selection.criteria import Scores, Tuning, mean_and_se, suited
+from surefit.penalties import MCP, SCAD, ElasticNet, Lasso, Penalty, Ridge, SavedPenalty
+from surefit.selection.criteria import Criterion
 from surefit.selection.curves import Curve, curve_of_scores, on_customary_scale
 from surefit.selection.estimators import (
     ByFormula,
@@ -18,9 +19,12 @@ from surefit.selection.estimators import (
 )
 from surefit.selection.noise import has_cheap_spectrum, noise_of
 from surefit.selection.null_test import rejects_global_null
+from surefit.selection.scores import Scores, mean_and_se
 from surefit.selection.search import Scan, pick, scan
-from surefit.solvers.grid import GridRequest, extended, make_grid
-from surefit.solvers.paths import has_converged, solve_path, within_cap
+from surefit.selection.tuning import Tuning, suited
+from surefit.solvers.grid import GridRequest, extended
+from surefit.solvers.paths import has_converged, within_cap
+from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
 
 # Within this many standard errors of the lowest score, the more convex and then the simpler penalty
@@ -32,18 +36,19 @@ CLOSE = 0.5
 class Candidate:
     """One row of the comparison of penalties: a penalty at its best lambda."""
 
-    penalty: Penalty
+    penalty: SavedPenalty
     lam: float
-    score: float  # the criterion, by the same method and draws or folds in every row
-    se: float  # of its difference from the lowest score
+    score: MaybeUndefined  # the criterion, by the same method and draws or folds in every row
+    se: MaybeUndefined  # of its difference from the lowest score
     chosen: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
-    penalty: Penalty
+    procedure: Procedure
     solution: Solution  # the path, as far as it was scored
     index: int
+    criterion: Criterion
     curve: Curve
     comparison: tuple[Candidate, ...]
     reason: str  # why this one, in words
@@ -81,9 +86,9 @@ def _difference_se(objective: Objective, one: Scores, other: Scores) -> float:
     return float(abs(other.values[0]) * np.sqrt(max(one.df[0], other.df[0], 1)) / objective.n)
 
 
-def _scan(estimator: Estimator, penalty: Penalty, request: GridRequest) -> Scan:
-    grid = make_grid(estimator.objective, penalty, request)
-    return scan(estimator, penalty, extended(grid, penalty, request), len(grid))
+def _scan(estimator: Estimator, procedure: Procedure, request: GridRequest) -> Scan:
+    grid = procedure.grid(estimator.objective, request)
+    return scan(estimator, procedure, extended(grid, procedure.penalty, request), len(grid))
 
 
 def _compare(
@@ -99,14 +104,19 @@ def _compare(
     )
 
     def complexity(k: int) -> tuple[float, bool, bool, float]:
-        penalty = scans[k].penalty
-        return penalty.concavity, 0 < penalty.l1_ratio < 1, penalty.l1_ratio == 0, values[k]
+        penalty = scans[k].procedure.penalty
+        return (
+            penalty.concavity,
+            penalty.selects and penalty.has_ridge,
+            not penalty.selects,
+            values[k],
+        )
 
     slack = CLOSE * errors + 1e-12 * abs(values.min())
     winner = min(np.flatnonzero(values <= values.min() + slack).tolist(), key=complexity)
     shown = on_customary_scale(objective, tuning, values, errors)
     table = [
-        Candidate(one.penalty, float(one.lambdas[i]), float(score), float(se), False)
+        Candidate(one.procedure.penalty, float(one.lambdas[i]), float(score), float(se), False)
         for one, i, score, se in zip(scans, picks, *shown, strict=True)
     ]
     if picked[winner] is lowest:
@@ -115,35 +125,35 @@ def _compare(
 
 
 def choose(
-    objective: Objective, penalties: Sequence[Penalty] | None, request: GridRequest, tuning: Tuning,
-    solved: Solution | None = None,
+    objective: Objective, procedures: Sequence[Procedure] | None, request: GridRequest,
+    tuning: Tuning, solved: Solution | None = None,
 ) -> Choice:  # fmt: skip
-    """The best of `penalties`, or of the default candidates. `solved` is the one penalty's path."""
-    candidates = default_candidates(objective) if penalties is None else list(penalties)
+    """The best of `procedures`, or of the default ones. `solved` is the only one's path."""
+    candidates = list(procedures or map(Procedure, default_candidates(objective)))
     asked, tuning = tuning, suited(objective, tuning)
     estimator = estimator_for(objective, candidates, tuning)
-    scans = [_scan(estimator, penalty, request) for penalty in candidates]
+    scans = [_scan(estimator, procedure, request) for procedure in candidates]
     table, winner, reason = _compare(objective, scans, tuning)
     if tuning.one_se:
         rule = "Lambda is the largest within one standard error of the best."
         reason = rule if len(scans) == 1 else f"{reason} {rule}"
-    is_noise = penalties is None and request.lambdas is None and not rejects_global_null(objective)
+    is_noise = procedures is None and request.lambdas is None and not rejects_global_null(objective)
     if is_noise:
         winner, reason = 0, "No test tells the response from pure noise, so nothing is selected."
     table[winner] = replace(table[winner], chosen=True)
-    best, penalty = scans[winner], candidates[winner]
-    if isinstance(estimator, ByPerturbation) and has_formula(objective, penalty, 0.0):
+    best, procedure, penalty = scans[winner], candidates[winner], candidates[winner].penalty
+    if isinstance(estimator, ByPerturbation) and has_formula(objective, procedure, 0.0):
         # The draws were needed only to compare it fairly, and their extra noise raises lambda.
         estimator = ByFormula(
-            objective, tuning.criterion, noise_of(objective, tuning.noise_variance)
+            objective, estimator.criterion, noise_of(objective, tuning.noise_variance)
         )
-        best = _scan(estimator, penalty, request)
-    if objective.likelihood is None and tuning.criterion != asked.criterion:
+        best = _scan(estimator, procedure, request)
+    if objective.family.is_quadratic and tuning.criterion != asked.criterion:
         reason += " Rows of high leverage are noisier, which misleads SURE, so CV was used."
-    solution = solved or best.solution or solve_path(objective, penalty, best.lambdas)
+    solution = solved or best.solution or procedure.solve(objective, best.lambdas)
     solution = within_cap(objective, solution[: len(best.lambdas)])
     scores = best.scores.at(slice(len(solution)))
     converged = scores.converged & has_converged(objective, penalty, solution)
     index = 0 if is_noise else pick(objective, scores._replace(converged=converged), tuning.one_se)
     curve = curve_of_scores(estimator, penalty, solution, scores, tuning)
-    return Choice(penalty, solution, index, curve, tuple(table), reason)
+    return Choice(procedure, solution, index, tuning.criterion, curve, tuple(table), reason)

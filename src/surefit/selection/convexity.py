@@ -6,10 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from surefit.arrays import Flags, Floats, Indices
+from surefit.linalg.factor import DEPENDENT
 from surefit.objective.base import MANY_COLUMNS, Objective, once_per_objective
-from surefit.penalties.base import Penalty
-from surefit.selection.curvature import Hessians
-from surefit.solvers.factor import DEPENDENT
+from surefit.penalties import Penalty
 from surefit.solvers.solution import Solution
 
 
@@ -34,7 +33,7 @@ def least_eigenvalue(objective: Objective) -> float:
 
     A likelihood flattens out far from its minimum, so its least curvature is 0.
     """
-    if objective.likelihood is not None:
+    if not objective.family.is_quadratic:
         return 0.0
     columns = np.flatnonzero(objective.usable)
     if not len(columns):
@@ -59,7 +58,7 @@ def is_convex(objective: Objective, penalty: Penalty, lam: float) -> bool:
         lam
         * (1 - penalty.l1_ratio)
         * objective.options.factors[objective.usable].min(initial=np.inf)
-        if penalty.l1_ratio < 1 and lam
+        if penalty.has_ridge and lam
         else 0
     )
     concavity = penalty.concavity * objective.curvature
@@ -76,18 +75,20 @@ def locally_convex(
     active = solution.coef != 0
     tested = active[points] | active[np.minimum(points + 1, len(solution) - 1)]
     checkable = tested.sum(axis=1) <= MANY_COLUMNS
-    hessians = Hessians(objective, solution[points], np.flatnonzero(tested[checkable].any(axis=0)))
+    hessians = objective.hessians(
+        solution.columns, solution.coef[points], np.flatnonzero(tested[checkable].any(axis=0))
+    )
     ridges = solution.lambdas[points] * (1 - penalty.l1_ratio)
     for i, members in enumerate(tested):
         factors = objective.options.factors[solution.columns[members]]
         shift = ridges[i] * factors - penalty.concavity * objective.curvature * (factors > 0)
-        same = i and objective.likelihood is None and ridges[i] == ridges[i - 1]
+        same = i and objective.family.is_quadratic and ridges[i] == ridges[i - 1]
         if not checkable[i]:
             verdicts[i] = False
         elif same and np.array_equal(members, tested[i - 1]):
             verdicts[i] = verdicts[i - 1]
         else:
-            verdicts[i] = _outweighs(hessians.at(i, np.flatnonzero(members)), shift)
+            verdicts[i] = _outweighs(hessians(i, np.flatnonzero(members)), shift)
     return verdicts
 
 

@@ -7,28 +7,20 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.objective.base import Objective
-from surefit.penalties.base import Penalty
-from surefit.selection.criteria import (
-    Scores,
-    Tuning,
-    mean_and_se,
-    penalized_error,
-    sampling_se,
-    suited,
-)
+from surefit.penalties import Penalty
+from surefit.selection.criteria import DfCriterion
 from surefit.selection.df import formula_df
 from surefit.selection.draws import draw
 from surefit.selection.estimators import Estimator, estimator_for, has_formula
-from surefit.selection.held_out import AGREEMENTS
 from surefit.selection.noise import noise_of
+from surefit.selection.scores import Scores, mean_and_se, sampling_se
 from surefit.selection.search import scan
-from surefit.solvers.paths import Paths
+from surefit.selection.tuning import Tuning, suited
+from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
 
 # The bias of df by perturbation grows as the square of the step, and its noise as the inverse.
 REPORTING_STEP, REPORTING_DRAWS = 0.15, 10
-# These are RSS with a complexity for df; the others hold rows out.
-ON_DF = ("sure", "gcv", "aic", "bic", "ebic")
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,21 +52,22 @@ class DfEstimate(NamedTuple):
 
 
 def estimate_df(
-    objective: Objective, penalty: Penalty, solution: Solution, tuning: Tuning, method: str = "auto",
-    only: int | None = None,
+    objective: Objective, procedure: Procedure, solution: Solution, tuning: Tuning,
+    method: str = "auto", only: int | None = None,
 ) -> DfEstimate:  # fmt: skip
     """df in closed form where the fit is continuous in y, and by perturbation where it may jump.
 
     It is for the whole path, or `only` for one index of it.
     """
+    penalty = procedure.penalty
     points = slice(None) if only is None else slice(only, only + 1)
     lambdas = solution.lambdas[: points.stop]
-    if method == "formula" or (method == "auto" and has_formula(objective, penalty, lambdas[-1])):
+    if method == "formula" or (method == "auto" and has_formula(objective, procedure, lambdas[-1])):
         df = formula_df(objective, penalty, solution[points])
         return DfEstimate(df, np.zeros(len(df)), "closed form")
     variance = noise_of(objective, tuning.noise_variance).variance
     draws = draw(objective, variance, REPORTING_STEP, REPORTING_DRAWS, [tuning.seed, 1])
-    solved = Paths(objective, penalty, lambdas, draws.resamples).extend(len(lambdas))
+    solved = procedure.paths(objective, lambdas, draws.resamples).extend(len(lambdas))
     reached = min(map(len, solved))
     df, se = mean_and_se(draws.read([one[:reached] for one in solved])[1])
     method = "perturbation"
@@ -97,33 +90,28 @@ def on_customary_scale(
     objective: Objective, tuning: Tuning, values: Floats, se: Floats
 ) -> tuple[Floats, Floats]:
     """From the common scale of scores to the criterion's own."""
-    name = tuning.criterion
-    if tuning.measure in AGREEMENTS:
+    if objective.family.measure(tuning.measure).is_agreement:
         return 1 - values, se
-    if name in ("gcv", "cv", "loo"):
+    if tuning.criterion.is_error:
         return values, se
-    if objective.likelihood is not None:  # what SURE comes to here is the deviance on new responses
-        return (values, se) if name == "sure" else (objective.n * values, objective.n * se)
     variance = noise_of(objective, tuning.noise_variance).variance
-    if name == "sure":
-        return values - variance, se
-    return objective.n * (
-        np.log(2 * np.pi * variance) + values / variance
-    ), objective.n * se / variance
+    return tuning.criterion.customary(objective, variance, values, se)
 
 
 def curve_on_df(
-    objective: Objective, solution: Solution, spent: DfEstimate, tuning: Tuning
+    objective: Objective,
+    solution: Solution,
+    spent: DfEstimate,
+    criterion: DfCriterion,
+    given: float | None,
 ) -> Curve:
-    name, errors = tuning.criterion, solution.errors.clip(0)
-    variance = noise_of(objective, tuning.noise_variance).variance
+    name, errors = criterion.name, solution.errors.clip(0)
+    variance = noise_of(objective, given).variance
     sizes = np.minimum(solution.sizes, spent.df)
-    values = penalized_error(name, objective, variance, errors, spent.df, sizes)
-    from_draws = (
-        penalized_error(name, objective, variance, errors, spent.df + spent.se, sizes) - values
-    )
+    values = criterion.score(objective, variance, errors, spent.df, sizes)
+    from_draws = criterion.score(objective, variance, errors, spent.df + spent.se, sizes) - values
     se = np.hypot(sampling_se(objective, variance, values), from_draws)
-    values, se = on_customary_scale(objective, tuning, values, se)
+    values, se = criterion.customary(objective, variance, values, se)
     noise_variance = variance * objective.mean_weight
     return Curve(
         name, spent.method, solution.lambdas, values, se, noise_variance, errors, spent.df, spent.se
@@ -134,10 +122,14 @@ def curve_of_scores(
     estimator: Estimator, penalty: Penalty, solution: Solution, scores: Scores, tuning: Tuning
 ) -> Curve:
     """The curve that a choice was made on."""
-    objective, name, method = estimator.objective, estimator.criterion, estimator.method(penalty)
+    objective, name, method = (
+        estimator.objective,
+        estimator.criterion.name,
+        estimator.method(penalty),
+    )
     lambdas, errors = solution.lambdas, solution.errors.clip(0)
     scores = scores.at(slice(len(lambdas)))
-    if name not in ON_DF:
+    if not isinstance(estimator.criterion, DfCriterion):
         padding = [(0, 0), (0, len(lambdas) - len(scores.values))]
         stacked = np.pad([scores.values, scores.se, *scores.parts], padding, constant_values=np.inf)
         rows, se = on_customary_scale(objective, tuning, stacked, stacked[1])
@@ -168,12 +160,14 @@ def curve_of_scores(
     )
 
 
-def risk_curve(objective: Objective, penalty: Penalty, solution: Solution, tuning: Tuning) -> Curve:
+def risk_curve(
+    objective: Objective, procedure: Procedure, solution: Solution, tuning: Tuning
+) -> Curve:
     """The criterion at every lambda of a path."""
     tuning = suited(objective, tuning)
-    if tuning.criterion in ON_DF:
-        spent = estimate_df(objective, penalty, solution, tuning)
-        return curve_on_df(objective, solution, spent, tuning)
-    estimator = estimator_for(objective, [penalty], tuning)
-    scores = scan(estimator, penalty, solution.lambdas, len(solution), whole=True).scores
-    return curve_of_scores(estimator, penalty, solution, scores, tuning)
+    if isinstance(tuning.criterion, DfCriterion):
+        spent = estimate_df(objective, procedure, solution, tuning)
+        return curve_on_df(objective, solution, spent, tuning.criterion, tuning.noise_variance)
+    estimator = estimator_for(objective, [procedure], tuning)
+    scores = scan(estimator, procedure, solution.lambdas, len(solution), whole=True).scores
+    return curve_of_scores(estimator, procedure.penalty, solution, scores, tuning)

@@ -6,15 +6,16 @@ coupled bootstrap of Oliveira, Lei and Tibshirani, with draws that cancel.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.objective.base import Objective, canonical_order, once_per_objective
+from surefit.objective.base import Objective, once_per_objective
+from surefit.objective.kinds import GramObjective, LikelihoodObjective, canonical_order
 from surefit.selection.noise import pilot_fit
-from surefit.solvers.factor import gram_root
-from surefit.solvers.ridge import is_short, spectrum
+from surefit.solvers.ridge import gram_root, is_short, spectrum
 from surefit.solvers.solution import Solution
 
 
@@ -30,17 +31,9 @@ class Draws:
     objective: Objective
     variance: float  # sigma^2, with weights scaled to average 1
     step: float  # h
-    noise: Floats | None  # (K, n) the w, on the scale of the problem's response, if rows need it
+    noise: Floats  # (K, n) the w, on the scale of the response; (K, 0) if drawn without rows
     correlations: Floats  # (K, p) Z'w
-
-    @cached_property
-    def resamples(self) -> list[Objective]:
-        return [
-            self.objective.perturbed(
-                None if self.noise is None else self.step * self.noise[k], self.step * correlations
-            )
-            for k, correlations in enumerate(self.correlations)
-        ]
+    resamples: list[Objective]  # the objective with h w added to its response
 
     def read(self, solutions: list[Solution]) -> tuple[Floats, Floats]:
         """From the resamples' solutions: each one's error against y, and its df; both (K, L)."""
@@ -57,7 +50,6 @@ class Draws:
         parts = spectrum(self.objective)
         short = is_short(self.objective)
         noise = gram_root(self.objective).coordinates(self.correlations) if short else self.noise
-        assert noise is not None
         if not noise.shape[1]:
             noise = np.zeros((len(noise), 1))
         along, kept = noise @ parts.vectors, parts.shrinkage(lambdas).T
@@ -76,33 +68,35 @@ class Draws:
         return scale * products + self.objective.intercept_df
 
 
-def draw(objective: Objective, variance: float, step: float, count: int, seed: object) -> Draws:
-    """Draws that do not depend on the order of the rows.
-
-    With G at hand they need no rows: Z'w is normal with covariance sigma^2 G / n.
-    """
-    size = np.sqrt(variance / objective.n)
-    if objective.gram is not None:
-        correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)
-        return Draws(objective, variance, step, None, correlations)
-    matrix = objective.matrix
-    assert matrix is not None
+@singledispatch
+def draw(objective: Any, variance: float, step: float, count: int, seed: object) -> Draws:
+    """Draws that do not depend on the order of the rows."""
+    matrix, order = objective.matrix, canonical_order(objective)
     noise = np.zeros((count, matrix.shape[0]))
-    noise[:, canonical_order(objective)] = size * cancelling_noise(seed, count, objective.n)
-    if objective.likelihood is not None:
-        scores = [
-            objective.likelihood.score_noise(pilot_fit(objective), normal) for normal in noise
-        ]
+    noise[:, order] = np.sqrt(variance / objective.n) * cancelling_noise(seed, count, len(order))
+    if isinstance(objective, LikelihoodObjective):
+        scores = [objective.loss.score_noise(pilot_fit(objective), normal) for normal in noise]
         noise = np.array(scores) / matrix.root_weights.clip(1e-300)
     elif objective.options.fit_intercept:
         noise -= np.outer(noise @ matrix.root_weights, matrix.root_weights)
-    return Draws(objective, variance, step, noise, matrix.correlate(noise))
+    correlations = matrix.correlate(noise)
+    pairs = zip(step * noise, step * correlations, strict=True)
+    resamples = [objective.perturbed(*pair) for pair in pairs]
+    return Draws(objective, variance, step, noise, correlations, resamples)
+
+
+@draw.register
+def _(objective: GramObjective, variance: float, step: float, count: int, seed: object) -> Draws:
+    """With G at hand they need no rows: Z'w is normal with covariance sigma^2 G / n."""
+    size = np.sqrt(variance / objective.n)
+    correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)
+    resamples: list[Objective] = [objective.shifted(step * one) for one in correlations]
+    return Draws(objective, variance, step, np.empty((count, 0)), correlations, resamples)
 
 
 @once_per_objective
-def _steady_root(objective: Objective) -> Floats:
+def _steady_root(objective: GramObjective) -> Floats:
     """R with R'R = G that, unlike a pivoted factor, rounding in G cannot rearrange."""
-    assert objective.gram is not None
     lengths = np.sqrt(objective.diagonal)
     root = gram_root(objective)
     if len(root.pivots) == np.count_nonzero(lengths):

@@ -4,23 +4,27 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import singledispatch
 
 import numpy as np
 
 from surefit.arrays import Flags, Floats
-from surefit.errors import ConvergenceWarning, InputError
-from surefit.linalg.sparse import SparseMatrix
+from surefit.errors import ConvergenceWarning
+from surefit.families.measures import DEVIANCE, Measure
 from surefit.objective.base import Objective
-from surefit.penalties.base import Penalty
+from surefit.objective.kinds import RowObjective, is_sparse, with_rows
+from surefit.penalties import Penalty
 from surefit.selection.convexity import is_convex
-from surefit.selection.criteria import Scores, Tuning, mean_and_se, penalized_error, sampling_se
+from surefit.selection.criteria import Criterion, DfCriterion, LeaveOneOut
 from surefit.selection.df import formula_df
 from surefit.selection.draws import Draws, draw
 from surefit.selection.folds import Fold, make_folds
-from surefit.selection.held_out import LikelihoodFold
 from surefit.selection.leverage import left_out_errors
 from surefit.selection.noise import Noise, has_cheap_spectrum, noise_of
+from surefit.selection.scores import Scores, mean_and_se, sampling_se
+from surefit.selection.tuning import Tuning
 from surefit.solvers.paths import has_converged, is_spectral
+from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
 
 # A large step smooths over the jumps that happen to lie near this y, which is what makes it choose
@@ -31,7 +35,7 @@ CHOOSING_STEP, CHOOSING_DRAWS = 0.7, 10
 @dataclass(frozen=True, eq=False)
 class Estimator(ABC):
     objective: Objective
-    criterion: str
+    criterion: Criterion
 
     @property
     def resamples(self) -> list[Objective]:
@@ -68,6 +72,7 @@ class Estimator(ABC):
 
 @dataclass(frozen=True, eq=False)
 class ByFormula(Estimator):
+    criterion: DfCriterion
     noise: Noise
 
     def method(self, penalty: Penalty) -> str:
@@ -77,7 +82,7 @@ class ByFormula(Estimator):
         objective, (solution,), variance = self.objective, solutions, self.noise.variance
         df = formula_df(objective, penalty, solution)
         sizes = np.minimum(solution.sizes, df)
-        values = penalized_error(self.criterion, objective, variance, solution.errors, df, sizes)
+        values = self.criterion.score(objective, variance, solution.errors, df, sizes)
         se = sampling_se(objective, variance, values)
         return Scores(
             values, se, df, 0 * df, self._converged(penalty, solutions), values[None], values
@@ -86,6 +91,7 @@ class ByFormula(Estimator):
 
 @dataclass(frozen=True, eq=False)
 class ByPerturbation(Estimator):
+    criterion: DfCriterion
     draws: Draws
 
     @property
@@ -111,10 +117,8 @@ class ByPerturbation(Estimator):
         objective, variance = self.objective, self.draws.variance
         df = np.maximum(dfs.mean(axis=0), 0)
         sizes = np.minimum(sizes, df)
-        values = penalized_error(
-            self.criterion, objective, variance, errors.mean(axis=0), df, sizes
-        )
-        parts = penalized_error(self.criterion, objective, variance, errors, dfs, sizes)
+        values = self.criterion.score(objective, variance, errors.mean(axis=0), df, sizes)
+        parts = self.criterion.score(objective, variance, errors, dfs, sizes)
         return Scores(
             values,
             sampling_se(objective, variance, values),
@@ -128,36 +132,28 @@ class ByPerturbation(Estimator):
 
 @dataclass(frozen=True, eq=False)
 class ByFolds(Estimator):
-    folds: Sequence[Fold | LikelihoodFold]
-    measure: str = "deviance"
+    folds: Sequence[Fold]
+    measure: Measure = DEVIANCE
 
     @property
     def resamples(self) -> list[Objective]:
         return [fold.objective for fold in self.folds]
 
     def method(self, penalty: Penalty) -> str:
-        return "refits" if self.criterion == "loo" else f"{len(self.folds)} folds"
+        return "refits" if isinstance(self.criterion, LeaveOneOut) else f"{len(self.folds)} folds"
 
     def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
         pairs = list(zip(self.folds, solutions, strict=True))
         weights = np.array([fold.weight for fold in self.folds])
-        parts = np.array([fold.errors(one) for fold, one in pairs])
-        errors = np.average(parts, axis=0, weights=weights)
-        if self.measure != "deviance":
-            parts = np.array(
-                [
-                    fold.measured(one, self.measure)
-                    for fold, one in pairs
-                    if isinstance(fold, LikelihoodFold)
-                ]
-            )
+        both = np.array([fold.scores(one, self.measure) for fold, one in pairs])
+        errors, parts = np.average(both[:, 0], axis=0, weights=weights), both[:, 1]
         values = np.average(parts, axis=0, weights=weights)
         size = values.clip(1e-300)
         spread = np.average((parts / size - 1) ** 2, axis=0, weights=weights) * (values > 0)
         se = size * np.sqrt(spread / max(len(parts) - 1, 1))
         df = np.mean(
             [
-                np.where(np.isnan(one.df), one.sizes * (penalty.l1_ratio == 1), one.df)
+                np.where(np.isnan(one.df), one.sizes * (not penalty.has_ridge), one.df)
                 for one in solutions
             ],
             axis=0,
@@ -175,6 +171,8 @@ class ByFolds(Estimator):
 
 @dataclass(frozen=True, eq=False)
 class ByLeverage(Estimator):
+    objective: RowObjective
+
     def method(self, penalty: Penalty) -> str:
         return "exact" if is_spectral(self.objective, penalty) else "approximate"
 
@@ -186,31 +184,48 @@ class ByLeverage(Estimator):
         )
 
 
-def has_formula(objective: Objective, penalty: Penalty, least_lambda: float) -> bool:
+def has_formula(objective: Objective, procedure: Procedure, least_lambda: float) -> bool:
     """Whether closed forms are right, down to that lambda, and within reach."""
-    if not is_convex(objective, penalty, least_lambda):
+    penalty = procedure.penalty
+    if not (procedure.is_plain and is_convex(objective, penalty, least_lambda)):
         return False
-    counts = penalty.l1_ratio == 1 and not penalty.concavity
-    sparse = isinstance(objective.matrix, SparseMatrix)
-    return counts or not sparse or is_spectral(objective, penalty) or has_cheap_spectrum(objective)
+    counts = penalty.is_linear
+    return (
+        counts
+        or not is_sparse(objective)
+        or is_spectral(objective, penalty)
+        or has_cheap_spectrum(objective)
+    )
 
 
-def estimator_for(objective: Objective, penalties: Sequence[Penalty], tuning: Tuning) -> Estimator:
-    """One method for all the penalties: a closed form only if it is right for every one."""
-    name = tuning.criterion
-    smooth = all(has_formula(objective, penalty, 0.0) for penalty in penalties)
-    if name == "cv":
-        return ByFolds(
-            objective, name, make_folds(objective, tuning.folds, tuning.seed), tuning.measure
-        )
-    if name == "loo":
-        if objective.rows is None:
-            raise InputError("Leave-one-out needs the rows, and only moments were given. Use SURE.")
-        if smooth:
-            return ByLeverage(objective, name)
-        return ByFolds(objective, name, make_folds(objective, max(objective.n, 2), tuning.seed))
+def estimator_for(
+    objective: Objective, procedures: Sequence[Procedure], tuning: Tuning
+) -> Estimator:
+    """One method for all the procedures: a closed form only if it is right for every one."""
+    is_smooth = all(has_formula(objective, procedure, 0.0) for procedure in procedures)
+    return _estimator(tuning.criterion, objective, is_smooth, tuning)
+
+
+@singledispatch
+def _estimator(
+    criterion: Criterion, objective: Objective, is_smooth: bool, tuning: Tuning
+) -> Estimator:
+    folds = make_folds(objective, tuning.folds, tuning.seed)
+    return ByFolds(objective, criterion, folds, objective.family.measure(tuning.measure))
+
+
+@_estimator.register
+def _(criterion: LeaveOneOut, objective: Objective, is_smooth: bool, tuning: Tuning) -> Estimator:
+    objective = with_rows(objective, "Leave-one-out", "Use SURE.")
+    if is_smooth:
+        return ByLeverage(objective, criterion)
+    return ByFolds(objective, criterion, make_folds(objective, max(objective.n, 2), tuning.seed))
+
+
+@_estimator.register
+def _(criterion: DfCriterion, objective: Objective, is_smooth: bool, tuning: Tuning) -> Estimator:
     noise = noise_of(objective, tuning.noise_variance)
-    if smooth:
-        return ByFormula(objective, name, noise)
+    if is_smooth:
+        return ByFormula(objective, criterion, noise)
     draws = draw(objective, noise.variance, CHOOSING_STEP, CHOOSING_DRAWS, [tuning.seed, 0])
-    return ByPerturbation(objective, name, draws)
+    return ByPerturbation(objective, criterion, draws)

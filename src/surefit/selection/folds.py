@@ -1,5 +1,6 @@
 """Splitting the rows for cross-validation."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,12 +11,22 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import as_count
 from surefit.errors import InputError, require_memory
+from surefit.families.measures import DEVIANCE, Measure
 from surefit.linalg.dense import DenseMatrix
-from surefit.objective.base import Objective, canonical_order, from_moments, pose
+from surefit.objective.base import Objective
+from surefit.objective.kinds import (
+    GramObjective,
+    LikelihoodObjective,
+    RowObjective,
+    TallObjective,
+    canonical_order,
+    with_rows,
+)
 from surefit.objective.moments import SampleMoments
-from surefit.objective.rows import Rows, as_count
-from surefit.selection.held_out import LikelihoodFold, likelihood_fold
+from surefit.objective.rows import Rows
+from surefit.objective.standardize import from_moments, reweighted
 from surefit.solvers.solution import Solution
 from surefit.threads import parallel_map
 
@@ -25,31 +36,52 @@ LEAST_REMAINING = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
-class Fold:
-    """A training problem, standardized on its own rows, and what is held out from it."""
+class Fold(ABC):
+    """A training objective, standardized on its own rows, and what is held out from it."""
 
     objective: Objective
     weight: float  # of the held-out rows
-    held: SampleMoments | Indices
-    held_weights: Floats | None = None
 
-    def errors(self, solution: Solution) -> Floats:
-        """(L,) the weighted mean squared error on the held-out rows."""
+    @abstractmethod
+    def scores(self, solution: Solution, measure: Measure) -> tuple[Floats, Floats]:
+        """(L,) the mean deviance of the held-out rows; and the measure there, lower if better."""
+
+
+@dataclass(frozen=True, eq=False)
+class MomentFold(Fold):
+    held: SampleMoments
+
+    def scores(self, solution: Solution, measure: Measure) -> tuple[Floats, Floats]:
         objective, held, columns = self.objective, self.held, solution.columns
-        if isinstance(held, SampleMoments):
-            slopes = solution.coef * objective.multiplier[columns]
-            contrast = np.column_stack([-slopes, np.ones(len(slopes))])
-            used = np.append(columns, objective.p)
-            centers = np.append(objective.center[columns], objective.y_center)
-            bias = contrast @ ((held.origin[used] - centers) + held.means[used])
-            spread = np.sum(contrast @ held.covariance[np.ix_(used, used)] * contrast, axis=1)
-            return np.asarray(bias**2 + np.maximum(spread, 0))
-        rows = objective.rows
-        assert rows is not None
-        assert self.held_weights is not None
-        fitted = objective.unweighted.fitted(columns, solution.coef)[:, held]
-        misses = (rows.y - rows.offset)[held] - objective.y_center - fitted
-        return np.asarray(misses**2 @ self.held_weights / self.weight)
+        slopes = solution.coef * objective.multiplier[columns]
+        contrast = np.column_stack([-slopes, np.ones(len(slopes))])
+        used = np.append(columns, objective.p)
+        centers = np.append(objective.center[columns], objective.y_center)
+        bias = contrast @ ((held.origin[used] - centers) + held.means[used])
+        variance = np.sum(contrast @ held.covariance[np.ix_(used, used)] * contrast, axis=1)
+        errors = bias**2 + np.maximum(variance, 0)
+        return errors, errors
+
+
+@dataclass(frozen=True, eq=False)
+class RowFold(Fold):
+    objective: RowObjective
+    held: Floats  # (n,) the weights of the held-out rows, and 0 for the others
+
+    def scores(self, solution: Solution, measure: Measure) -> tuple[Floats, Floats]:
+        objective = self.objective
+        predictors = objective.predictors(solution.columns, solution.coef)
+        errors = objective.loss.held_out_deviances(predictors, self.held, objective.rows.weights)
+        if measure is DEVIANCE:
+            return errors, errors
+        loss = objective.loss.reweighted(self.held)
+        values = np.array([measure.of(loss, eta) for eta in predictors])
+        if np.isnan(values).any():
+            raise InputError(
+                f"A fold holds no pair of rows to compare, so its {measure.name} is undefined. Use "
+                "fewer folds, or measure='deviance'."
+            )
+        return errors, 1 - values if measure.is_agreement else values
 
 
 # How many there are, and each one's training and test rows, formed only when they are asked for.
@@ -86,13 +118,15 @@ def _from_pairs(pairs: Iterable[Any], n: int) -> Iterator[tuple[Indices, Indices
         yield from ((np.arange(n)[train], np.arange(n)[test]) for train, test in pairs)
 
 
-def _splits(objective: Objective, rows: Rows, folds: Any, seed: int) -> Splits:
+def _splits(objective: RowObjective, rows: Rows, folds: Any, seed: int) -> Splits:
     n = len(rows.y)
     if isinstance(folds, Integral):
         count = min(as_count("folds", folds, 2), objective.n)
         labels = np.zeros(n, int)
         dealt = np.random.default_rng(seed).permutation(canonical_order(objective))
-        if objective.likelihood is not None:  # stratified: each class is dealt round in its turn
+        if isinstance(
+            objective, LikelihoodObjective
+        ):  # stratified: each class is dealt round in its turn
             dealt = dealt[np.argsort(rows.y[dealt], kind="stable")]
         labels[dealt] = np.arange(objective.n) % count
         return _from_labels(labels, n)
@@ -109,17 +143,17 @@ def _splits(objective: Objective, rows: Rows, folds: Any, seed: int) -> Splits:
 
 
 def fold_from_moments(objective: Objective, training: SampleMoments, held: SampleMoments) -> Fold:
-    return Fold(from_moments(training, objective.options), held.weight, held)
+    return MomentFold(from_moments(training, objective.options), held.weight, held)
 
 
-def _fold(objective: Objective, rows: Rows, train: Indices, test: Indices) -> Fold | LikelihoodFold:
+def _fold(objective: RowObjective, train: Indices, test: Indices) -> Fold:
+    rows = objective.rows
     weights = rows.weights * np.bincount(train, minlength=len(rows.y))
-    if objective.likelihood is not None:
-        return likelihood_fold(objective, weights, test)
+    if not isinstance(objective, TallObjective):
+        held_weights = rows.weights * np.isin(np.arange(len(rows.y)), test)
+        training = reweighted(objective, weights, rows.counts)
+        return RowFold(training, float(held_weights.sum()), held_weights)
     whole = objective.moments
-    if whole is None:
-        training = pose(replace(rows, weights=weights), objective.options)
-        return Fold(training, float(rows.weights[test].sum()), test, rows.weights[test])
     held = SampleMoments.of(rows.take(test))
     rest = rows.weights.copy()
     rest[test] = 0
@@ -137,16 +171,17 @@ def _from_moments(objective: Objective, parts: list[SampleMoments]) -> list[Fold
     ]
 
 
-def make_folds(objective: Objective, folds: Any, seed: int) -> Sequence[Fold | LikelihoodFold]:
+def make_folds(objective: Objective, folds: Any, seed: int) -> Sequence[Fold]:
     """`folds` is a count, a label for each row, a splitter, pairs of training and test rows, or
     the moments of each fold."""
     if isinstance(folds, list) and len(folds) > 1 and isinstance(folds[0], SampleMoments):
         return _from_moments(objective, folds)
+    objective = with_rows(objective, "Cross-validation", "Use SURE.")
     rows = objective.rows
-    if rows is None:
-        raise InputError("Cross-validation needs the rows, and only moments were given. Use SURE.")
     each = 8 * (
-        4 * objective.p**2 if objective.gram is not None else 50 * objective.p + 300 * objective.n
+        4 * objective.p**2
+        if isinstance(objective, GramObjective)
+        else 50 * objective.p + 300 * objective.n
     )
     count, pairs = _splits(objective, rows, folds, seed)
     require_memory(
@@ -157,7 +192,7 @@ def make_folds(objective: Objective, folds: Any, seed: int) -> Sequence[Fold | L
     splits = [pair for pair in pairs if rows.weights[pair[1]].any()]
     if not splits or not all(rows.weights[train].any() for train, _ in splits):
         raise InputError(
-            f"folds leaves nothing to train or test on, with n_samples={objective.n}. Give at least "
-            "two folds with rows of positive weight."
+            f"folds leaves nothing to train or test on, with n_samples={objective.n}. Give at "
+            "least two folds with rows of positive weight."
         )
-    return parallel_map(lambda split: _fold(objective, rows, *split), splits, rows.matrix.entries)
+    return parallel_map(lambda split: _fold(objective, *split), splits, rows.matrix.entries)

@@ -10,9 +10,11 @@ import numpy as np
 from scipy import linalg
 
 from surefit.arrays import Floats, Indices
-from surefit.objective.base import Objective, canonical_order, once_per_objective, unrestricted
+from surefit.linalg.factor import root_of
+from surefit.objective.base import Objective, once_per_objective, unrestricted
+from surefit.objective.kinds import RowObjective, canonical_order
 from surefit.selection.noise import least_squares_fit, strong_columns
-from surefit.solvers.factor import gram_root, root_of
+from surefit.solvers.ridge import gram_root
 
 # Noise weighted by leverage is this many times the plain average, by SURELY standard errors.
 MISLEADING, SURELY = 1.2, 1.0
@@ -40,18 +42,10 @@ def _pilot(objective: Objective) -> tuple[Indices, Floats]:
 
 @once_per_objective
 def noise_follows_leverage(objective: Objective) -> bool:
-    matrix, response, varying = (
-        objective.matrix,
-        objective.response,
-        np.flatnonzero(objective.diagonal),
-    )
-    if (
-        objective.likelihood
-        or matrix is None
-        or response is None
-        or not (objective.total and len(varying))
-    ):
+    varying = np.flatnonzero(objective.diagonal)
+    if not (isinstance(objective, RowObjective) and objective.total and len(varying)):
         return False
+    matrix, response = objective.matrix, objective.response
     if objective.n > 2 * ENOUGH_ROWS:
         some = canonical_order(objective)[:: objective.n // ENOUGH_ROWS]
         taken = matrix.take(some).standardized(matrix.center, matrix.multiplier)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.objective.base import Objective
-from surefit.penalties.base import Penalty
-from surefit.selection.curvature import Hessians
-from surefit.selection.df import FreeColumns, free_columns, inverse_root
+from surefit.linalg.factor import inverse_root
+from surefit.objective.kinds import LikelihoodObjective, RowObjective
+from surefit.penalties import Penalty
+from surefit.selection.df import FreeColumns, free_columns
 from surefit.solvers.paths import is_spectral
 from surefit.solvers.ridge import spectrum_for
 from surefit.solvers.rotated import compact
@@ -14,10 +14,9 @@ from surefit.solvers.solution import Solution
 from surefit.threads import parallel_map, spans
 
 
-def _ridge_leverages(objective: Objective, lambdas: Floats) -> Floats:
+def _ridge_leverages(objective: RowObjective, lambdas: Floats) -> Floats:
     """(L, n): the sum over components of u_i^2 e / (e + lambda)."""
     parts, matrix = spectrum_for(objective, lambdas), objective.matrix
-    assert matrix is not None
     basis = np.column_stack([parts.free, parts.vectors]).T
     shares = np.column_stack(
         [np.ones((len(lambdas), parts.free.shape[1])), parts.shrinkage(lambdas)]
@@ -32,10 +31,9 @@ def _ridge_leverages(objective: Objective, lambdas: Floats) -> Floats:
     )
 
 
-def _leverages(objective: Objective, penalty: Penalty, solution: Solution) -> Floats:
+def _leverages(objective: RowObjective, penalty: Penalty, solution: Solution) -> Floats:
     """(L, n): the diagonal of Z_A (G + D)^-1 Z_A'. Exact while leaving a row out keeps the active
     set."""
-    assert objective.matrix is not None
     columns, gram = objective.matrix.columns(solution.columns), objective.gram_of(solution.columns)
 
     def at(free: FreeColumns) -> Floats:
@@ -51,33 +49,33 @@ def _leverages(objective: Objective, penalty: Penalty, solution: Solution) -> Fl
     )
 
 
-def _left_out_deviances(objective: Objective, penalty: Penalty, solution: Solution) -> Floats:
+def _left_out_deviances(
+    objective: LikelihoodObjective, penalty: Penalty, solution: Solution
+) -> Floats:
     """A Newton step without each row: eta - score q / (1 - curvature q), q = z'(H + D)^-1 z."""
     objective, solution = compact(objective, penalty, solution)
-    likelihood = objective.likelihood
-    assert likelihood is not None
-    hessians = Hessians(objective, solution, np.arange(len(solution.columns)))
+    loss = objective.loss
+    values = objective.unweighted.columns(solution.columns)
+    fits = objective.evaluations(solution.columns, solution.coef)
     deviances = []
     for index, (places, curvatures) in enumerate(free_columns(objective, penalty, solution)):
-        fit, columns = hessians.fits[index], hessians.columns(places)
+        fit, columns = fits[index], values[places]
         reach = np.full(len(fit.eta), objective.intercept_df / fit.curvature.sum())
         if len(places):
             if objective.options.fit_intercept:
                 columns -= np.average(columns, axis=1, weights=fit.curvature)[:, None]
-            root, kept = inverse_root(hessians.at(index, places) + np.diag(curvatures))
+            root, kept = inverse_root(loss.hessian(fit, values[places]) + np.diag(curvatures))
             reach += np.sum((root @ columns[kept]) ** 2, axis=0)
         shift = fit.score * reach / (1 - fit.curvature * reach).clip(1e-3)
-        deviances.append(likelihood.left_out_deviances(fit.eta + fit.intercept - shift))
-    return np.asarray((objective.n * likelihood.weights * deviances)[:, likelihood.weights > 0])
+        deviances.append(loss.left_out_deviances(fit.eta + fit.intercept - shift))
+    return np.asarray((objective.n * loss.weights * deviances)[:, loss.weights > 0])
 
 
-def left_out_errors(objective: Objective, penalty: Penalty, solution: Solution) -> Floats:
+def left_out_errors(objective: RowObjective, penalty: Penalty, solution: Solution) -> Floats:
     """(L, n) squared errors, (r_i / (1 - h_i))^2, or deviances; times weights that average 1."""
-    if objective.likelihood is not None:
+    if isinstance(objective, LikelihoodObjective):
         return _left_out_deviances(objective, penalty, solution)
     matrix, response = objective.matrix, objective.response
-    assert matrix is not None
-    assert response is not None
     if is_spectral(objective, penalty) and objective.options.factors.any():
         leverages = _ridge_leverages(objective, solution.lambdas)
     else:

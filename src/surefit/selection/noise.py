@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefit.arrays import Floats, Indices
-from surefit.families.base import Evaluation
-from surefit.linalg.sparse import SparseMatrix
+from surefit.families.loss import Evaluation
+from surefit.linalg.factor import root_of
 from surefit.objective.base import MANY_COLUMNS, Objective, once_per_objective, unrestricted
-from surefit.penalties.base import MCP, Lasso, Penalty, Ridge
-from surefit.solvers.factor import gram_root, root_of
+from surefit.objective.kinds import GramObjective, LikelihoodObjective, is_sparse
+from surefit.penalties import MCP, Lasso, Penalty, Ridge
 from surefit.solvers.grid import GridRequest, extended, make_grid
 from surefit.solvers.least_squares import solve_least_squares
 from surefit.solvers.paths import Paths
-from surefit.solvers.ridge import spectrum
+from surefit.solvers.ridge import gram_root, spectrum
 from surefit.solvers.solution import Solution
 
 # Least squares is used if it leaves this many df, or this share of the rows.
@@ -39,7 +39,7 @@ class Noise:
 
 
 def has_cheap_spectrum(objective: Objective) -> bool:
-    limit = LARGEST_SPECTRUM / (2 if isinstance(objective.matrix, SparseMatrix) else 1)
+    limit = LARGEST_SPECTRUM / (2 if is_sparse(objective) else 1)
     return min(objective.n, objective.p) <= limit
 
 
@@ -47,7 +47,9 @@ def has_cheap_spectrum(objective: Objective) -> bool:
 def least_squares_fit(objective: Objective) -> tuple[float, int] | None:
     """RSS / n and the residual df with every column in, if that leaves enough df."""
     enough = max(min(ENOUGH_DF, ENOUGH_SHARE * objective.n), 1)
-    if objective.gram is None and objective.p > min(objective.n - enough, MANY_COLUMNS):
+    if not isinstance(objective, GramObjective) and objective.p > min(
+        objective.n - enough, MANY_COLUMNS
+    ):
         return None
     root = gram_root(objective)
     residual_df = objective.n - len(root.pivots) - objective.options.fit_intercept
@@ -102,7 +104,7 @@ def strong_columns(objective: Objective) -> Indices:
 
 
 @once_per_objective
-def pilot_fit(objective: Objective) -> Evaluation:
+def pilot_fit(objective: LikelihoodObjective) -> Evaluation:
     """A likelihood's variances depend on its means. These are from MCP, at the same 2 log p."""
     cost, lowest, best = 2 * np.log(max(objective.p, 3)), np.inf, None
     for stretch in _stretches(unrestricted(objective), MCP()):
@@ -192,7 +194,7 @@ def estimate_noise(objective: Objective) -> Noise:
 
 def noise_of(objective: Objective, given: float | None) -> Noise:
     """`given` is the variance for a row of weight 1."""
-    if objective.likelihood is not None:
+    if not objective.family.is_quadratic:
         return Noise(1.0, "fixed by the family")
     return (
         estimate_noise(objective)

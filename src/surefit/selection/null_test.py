@@ -4,7 +4,7 @@ import numpy as np
 from scipy import special
 
 from surefit.objective.base import Objective, once_per_objective
-from surefit.penalties.base import Lasso
+from surefit.penalties import Lasso
 from surefit.selection.noise import has_cheap_spectrum, least_squares_fit
 from surefit.solvers.grid import null_gradient
 from surefit.solvers.ridge import spectrum

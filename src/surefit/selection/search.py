@@ -6,12 +6,13 @@ import numpy as np
 
 from surefit.arrays import Flags, Floats
 from surefit.objective.base import FEW_COLUMNS, Objective
-from surefit.penalties.base import Penalty
-from surefit.selection.criteria import Scores
+from surefit.objective.kinds import GramObjective
 from surefit.selection.estimators import Estimator
 from surefit.selection.noise import least_squares_fit
 from surefit.selection.null_test import rejects_global_null
-from surefit.solvers.paths import Paths, is_spectral, solve_path, within_cap
+from surefit.selection.scores import Scores
+from surefit.solvers.paths import is_spectral, within_cap
+from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution, joined
 
 STRETCH = 10  # lambdas between two looks at the scores
@@ -31,7 +32,7 @@ WORTHWHILE = 0.01
 class Scan:
     """A penalty's scores, as far along the grid as was needed."""
 
-    penalty: Penalty
+    procedure: Procedure
     lambdas: Floats
     scores: Scores
     solution: Solution | None  # of the problem itself, if scoring needed it
@@ -39,7 +40,7 @@ class Scan:
 
 def _is_cheap(objective: Objective) -> bool:
     """Whether the whole path costs next to nothing."""
-    return objective.gram is not None and objective.p <= min(FEW_COLUMNS, objective.n / 2)
+    return isinstance(objective, GramObjective) and objective.p <= min(FEW_COLUMNS, objective.n / 2)
 
 
 def horizon(objective: Objective, scores: Scores) -> int | None:
@@ -57,7 +58,11 @@ def horizon(objective: Objective, scores: Scores) -> int | None:
     best = np.maximum.accumulate(np.where(values == lowest, index, 0))
     chance = RISE * np.sqrt(np.maximum(df, 0) + GROWTH) * np.abs(lowest) / objective.n
     turned = (index >= best + SETTLING) & (values - lowest > chance) & (df > df[best] + GROWTH)
-    if turned.any() and objective.gram is not None and (fit := least_squares_fit(objective)):
+    if (
+        turned.any()
+        and isinstance(objective, GramObjective)
+        and (fit := least_squares_fit(objective))
+    ):
         # Predictors that only work together can lower the score again; least squares shows it.
         turned &= lowest < fit[0] * (2 * objective.n - fit[1]) / fit[1]
     if turned[:stop].any():
@@ -66,15 +71,15 @@ def horizon(objective: Objective, scores: Scores) -> int | None:
 
 
 def scan(
-    estimator: Estimator, penalty: Penalty, grid: Floats, planned: int, whole: bool = False
+    estimator: Estimator, procedure: Procedure, grid: Floats, planned: int, whole: bool = False
 ) -> Scan:
     """Score grid[:planned] up to the horizon, or `whole`; go on while the best is at the end."""
-    objective = estimator.objective
+    objective, penalty = estimator.objective, procedure.penalty
     if objective.options.max_size < objective.p and not whole:
-        grid = grid[: len(solve_path(objective, penalty, grid))]
+        grid = grid[: len(procedure.solve(objective, grid))]
     scores, solutions = estimator.score_unsolved(penalty, grid), []
     if scores is None:
-        paths = Paths(objective, penalty, grid, estimator.resamples)
+        paths = procedure.paths(objective, grid, estimator.resamples)
         at_once = whole or is_spectral(objective, penalty) or _is_cheap(objective)
         stretches: list[Scores] = []
         while paths.done < len(grid):
@@ -97,7 +102,7 @@ def scan(
                 break
     assert scores is not None
     own = joined(solutions) if solutions and estimator.resamples[0] is objective else None
-    return Scan(penalty, grid[: len(scores.values)], scores, own)
+    return Scan(procedure, grid[: len(scores.values)], scores, own)
 
 
 def _still_falling(objective: Objective, values: Floats) -> bool:

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
+from surefit.checks import as_count, as_numbers, as_positive, require_finite
 from surefit.errors import InputError
 from surefit.objective.base import Objective
-from surefit.objective.rows import as_count, as_numbers, as_positive, require_finite
-from surefit.penalties.base import LeastSquares, Penalty
-from surefit.solvers.follow import advance
+from surefit.penalties import Penalty
 from surefit.solvers.quadratic import entry_thresholds
 from surefit.solvers.ridge import has_spectrum, spectrum
-from surefit.solvers.track import Track
+from surefit.solvers.track import Track, advance
 
 DEFAULT_LENGTH = 100
 LONGEST = 100_000
@@ -55,7 +54,7 @@ def as_grid_request(lambdas: Any, n_lambdas: int, min_ratio: float | None) -> Gr
 
 
 def is_unpenalized(objective: Objective, penalty: Penalty) -> bool:
-    return isinstance(penalty, LeastSquares) or not objective.options.factors.any()
+    return penalty.is_zero or not objective.options.factors.any()
 
 
 def null_gradient(objective: Objective, penalty: Penalty) -> Floats:
@@ -107,7 +106,7 @@ def _ridge_range(objective: Objective) -> tuple[float, float]:
 
 def default_range(objective: Objective, penalty: Penalty) -> tuple[float, float]:
     """The first lambda, and the last as a share of it."""
-    if penalty.l1_ratio == 0:
+    if not penalty.selects:
         return _ridge_range(objective)
     return largest_lambda(
         objective, penalty
@@ -115,9 +114,7 @@ def default_range(objective: Objective, penalty: Penalty) -> tuple[float, float]
 
 
 def make_grid(objective: Objective, penalty: Penalty, request: GridRequest) -> Floats:
-    if is_unpenalized(objective, penalty) and (
-        request.lambdas is None or isinstance(penalty, LeastSquares)
-    ):
+    if is_unpenalized(objective, penalty) and (request.lambdas is None or penalty.is_zero):
         return np.zeros(1)
     if request.lambdas is not None:
         return request.lambdas
@@ -128,7 +125,7 @@ def make_grid(objective: Objective, penalty: Penalty, request: GridRequest) -> F
 def extended(grid: Floats, penalty: Penalty, request: GridRequest) -> Floats:
     """A default grid carried on at its own pace, for a search that has not yet found its best."""
     chosen = request.lambdas is not None or request.ratio is not None
-    if chosen or len(grid) < 2 or penalty.l1_ratio == 0:
+    if chosen or len(grid) < 2 or not penalty.selects:
         return grid
     return np.asarray(
         np.concatenate([grid, _steps_below(grid[-1], grid[1] / grid[0], grid[0] * LEAST_RATIO)])
@@ -147,7 +144,7 @@ def route(
 
     A nonconvex fit is defined by the path that leads to it, and a convex one is found sooner so.
     """
-    if penalty.l1_ratio == 0:
+    if not penalty.selects:
         return lambdas
     first, ratio = default_range(objective, penalty)
     step = ratio ** (1 / (DEFAULT_LENGTH - 1))

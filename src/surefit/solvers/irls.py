@@ -4,11 +4,12 @@ import numpy as np
 from scipy import sparse
 
 from surefit.arrays import Flags, Floats, Indices
-from surefit.families.base import Evaluation, Likelihood
+from surefit.families.loss import Evaluation
 from surefit.kernels.active_set import empty_active_set
 from surefit.kernels.storage import Block, GramBlock, SparseBlock
 from surefit.linalg.sparse import SparseMatrix, compressed
-from surefit.objective.base import FEW_COLUMNS, Objective
+from surefit.objective.base import FEW_COLUMNS
+from surefit.objective.kinds import LikelihoodObjective
 from surefit.solvers.working import placed, require_room
 from surefit.threads import parallel_map, shares
 
@@ -19,10 +20,10 @@ FEW_LIVE = 0.7
 
 
 class IrlsSet:
-    def __init__(self, objective: Objective, likelihood: Likelihood, most_members: int) -> None:
-        self.matrix, self.likelihood, self.most_members = (
+    def __init__(self, objective: LikelihoodObjective, most_members: int) -> None:
+        self.matrix, self.loss, self.most_members = (
             objective.unweighted,
-            likelihood,
+            objective.loss,
             most_members,
         )
         self.columns: Indices = np.empty(0, np.intp)
@@ -70,12 +71,12 @@ class IrlsSet:
             self._dense is not None and held > FEW_COLUMNS and 0 < is_live.sum() < FEW_LIVE * held
         )
         self.places = places = np.flatnonzero(is_live) if saves else np.arange(held)
-        size, likelihood = len(places), self.likelihood
-        at = at._replace(curvature=at.curvature + damping * likelihood.weights)
+        size, loss = len(places), self.loss
+        at = at._replace(curvature=at.curvature + damping * loss.weights)
         linear, gradient = np.empty((2, size))
         if self._dense is not None:
             self._modelled = self._dense if size == len(self._dense) else self._dense[places]
-            gram = likelihood.hessian(at, self._modelled)
+            gram = loss.hessian(at, self._modelled)
             active_set, waiting = (
                 empty_active_set(min(size, self.most_members)),
                 np.empty(size, np.intp),
@@ -85,7 +86,7 @@ class IrlsSet:
         # Only the overall mean is taken out, so for Cox this is an upper bound on the Hessian.
         root_weights = np.sqrt(at.curvature)
         values = sparse.csc_array(sparse.diags_array(root_weights) @ self._sparse)
-        centred = likelihood.has_intercept or likelihood.name == "cox"
+        centred = loss.is_centred
         shift = root_weights @ values / np.linalg.norm(root_weights) * centred
         diagonal = (values.power(2).sum(axis=0) - shift**2).clip(0)
         return SparseBlock.of(

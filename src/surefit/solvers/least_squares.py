@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import linalg
 
-from surefit.arrays import Floats
+from surefit.arrays import EPSILON, Floats
 from surefit.linalg.dense import DenseMatrix
-from surefit.objective.base import EPSILON, Objective, once_per_objective, unrestricted
-from surefit.solvers.factor import gram_root, rows_triangle
-from surefit.solvers.ridge import certified, precise_spectrum
+from surefit.objective.base import Objective, once_per_objective, unrestricted
+from surefit.objective.kinds import RowObjective
+from surefit.solvers.ridge import certified, gram_root, precise_spectrum, rows_triangle
 from surefit.solvers.solution import Solution
 
 # Extended precision has no vector instructions; past this size, refining costs more than fitting.
@@ -17,10 +17,10 @@ LARGEST_REFINED = 2_000_000
 @once_per_objective
 def solve_least_squares(objective: Objective) -> Solution:
     zero = np.zeros(1)
-    if objective.p > objective.n and objective.response is not None:
+    if objective.p > objective.n and isinstance(objective, RowObjective):
         parts = precise_spectrum(unrestricted(objective))
         return certified(objective, zero, parts.coef(zero), parts.errors(zero), parts.df(zero))
-    if objective.response is None:
+    if not isinstance(objective, RowObjective):
         root = gram_root(objective)
         factor, target = root.factor, root.coordinates(objective.linear)
         leftover = max(objective.total - float(target @ target), 0.0)
@@ -37,16 +37,16 @@ def solve_least_squares(objective: Objective) -> Solution:
     return certified(objective, zero, coef[None], np.array([error]), np.array([float(rank)]))
 
 
-def refined(objective: Objective, coef: Floats, intercept: float) -> tuple[Floats, float]:
+def refined(objective: RowObjective, coef: Floats, intercept: float) -> tuple[Floats, float]:
     """Least squares on the user's scale, with the digits that standardizing lost put back.
 
     Each step solves R'R change = Z'r, with the residual r of the raw data in extended precision.
     """
     rows, matrix = objective.rows, objective.matrix
-    small = isinstance(matrix, DenseMatrix) and matrix.entries <= LARGEST_REFINED
-    if rows is None or not small or solve_least_squares(objective).df[0] < objective.p:
+    if not isinstance(matrix, DenseMatrix) or matrix.entries > LARGEST_REFINED:
         return coef, intercept
-    assert isinstance(matrix, DenseMatrix)
+    if solve_least_squares(objective).df[0] < objective.p:
+        return coef, intercept
     triangle = rows_triangle(objective)[: objective.p, : objective.p]
     centered = matrix.values.astype(np.longdouble) - objective.center
     weights = rows.weights.astype(np.longdouble) / rows.weights.sum()

@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.arrays import Floats, Indices
-from surefit.families.base import Evaluation, Likelihood
+from surefit.families.loss import Evaluation
 from surefit.kernels.path import assess_point, multiply_gram
 from surefit.kernels.penalty import Terms
 from surefit.kernels.storage import Block
-from surefit.objective.base import Objective
-from surefit.penalties.base import Penalty
+from surefit.objective.kinds import LikelihoodObjective
+from surefit.penalties import Penalty
 from surefit.solvers.irls import IrlsSet
 from surefit.solvers.quadratic import Proposal, Solver, run_kernel, targets
 from surefit.solvers.solution import Solution
@@ -60,14 +60,14 @@ class Step(NamedTuple):
 
 
 class NewtonSolver(Solver):
-    def __init__(self, objective: Objective, penalty: Penalty, likelihood: Likelihood) -> None:
+    def __init__(self, objective: LikelihoodObjective, penalty: Penalty) -> None:
         super().__init__(objective, penalty)
-        self.likelihood = likelihood
-        self.working: IrlsSet = IrlsSet(objective, likelihood, self.most_members)
-        self._null = likelihood.evaluate(np.zeros(len(likelihood.y)))
+        self.loss = loss = objective.loss
+        self.working: IrlsSet = IrlsSet(objective, self.most_members)
+        self._null = objective.null
         self._formed_on: Indices = np.empty(0, np.intp)  # the working set that the model is for
-        self._counted = likelihood.weights > 0
-        self._scale = abs(self._null.loss) + float(likelihood.weights @ likelihood.y)
+        self._counted = loss.weights > 0
+        self._scale = abs(self._null.loss) + float(loss.weights @ loss.y)
 
     def solve(self, start: Floats, lambdas: Floats, with_residuals: bool) -> Proposal:
         columns, goals = self.working.columns.copy(), targets(self.objective, self.penalty, lambdas)
@@ -110,11 +110,11 @@ class NewtonSolver(Solver):
         residuals = None
         if with_residuals and count:
             scores = np.reshape([one.fit.score for one in points], (count, n))
-            residuals = scores / np.sqrt(self.likelihood.weights).clip(1e-300)
+            residuals = scores / np.sqrt(self.loss.weights).clip(1e-300)
         return Proposal(solution, (points or [point])[-1].gradient, residuals)
 
     def _point(self, coef: Floats, near: Evaluation) -> Point:
-        fit = self.likelihood.evaluate(self.working.fitted(coef), near.intercept)
+        fit = self.loss.evaluate(self.working.fitted(coef), near.intercept)
         usable = fit.score if np.isfinite(fit.loss) else near.score
         return Point(coef, fit, self.working.gradient(usable))
 
@@ -221,7 +221,9 @@ class NewtonSolver(Solver):
         if runaways >= RUNAWAY_STEPS:
             return SEPARATION
         # Large counts may leave as little deviance as that; a tilted loss may fall without end.
-        least = -self._scale if self.likelihood.name == "poisson" else SATURATED * self._null.loss
+        least = (
+            -self._scale if self.objective.family.has_dispersion else SATURATED * self._null.loss
+        )
         if point.fit.loss < least:
             is_free = self.concavity or lam == 0 or len(self.objective.unpenalized)
             return SEPARATION if is_free else SATURATION
@@ -235,7 +237,7 @@ class NewtonSolver(Solver):
 
     def _spread(self, point: Point, percentile: int) -> float:
         """Of the fitted linear predictor, without that many percent at each end."""
-        fitted = (point.fit.eta - self.likelihood.offset)[self._counted]
+        fitted = (point.fit.eta - self.loss.offset)[self._counted]
         return float(
             np.ptp(np.percentile(fitted, [percentile, 100 - percentile]) if percentile else fitted)
         )

@@ -7,19 +7,19 @@ import numpy as np
 from surefit.arrays import Flags, Floats
 from surefit.errors import InputError
 from surefit.objective.base import Objective
-from surefit.penalties.base import Penalty
-from surefit.solvers.follow import advance
+from surefit.objective.kinds import GramObjective, RowObjective
+from surefit.penalties import Penalty
 from surefit.solvers.grid import is_unpenalized, route
-from surefit.solvers.least_squares import solve_least_squares
+from surefit.solvers.least_squares import refined, solve_least_squares
 from surefit.solvers.ridge import has_spectrum, is_large_and_sparse, ridge_units, solve_ridge
 from surefit.solvers.rotated import is_rotated, rotated, unrotated
 from surefit.solvers.solution import Solution, joined
-from surefit.solvers.track import AT_CAP, Track
+from surefit.solvers.track import AT_CAP, Track, advance
 from surefit.threads import parallel_map
 
 
 def is_spectral(objective: Objective, penalty: Penalty) -> bool:
-    return penalty.l1_ratio == 0 and objective.likelihood is None and has_spectrum(objective)
+    return not penalty.selects and objective.family.is_quadratic and has_spectrum(objective)
 
 
 class Paths:
@@ -36,7 +36,7 @@ class Paths:
         self.lambdas, self.resamples, self.done = lambdas, resamples, 0
         # Descent takes lambdas[:split], unless a spectrum does; least squares takes the rest.
         self._split = 0 if is_unpenalized(objective, penalty) else int(np.count_nonzero(lambdas))
-        if objective.likelihood is not None or not has_spectrum(objective):
+        if not objective.family.is_quadratic or not has_spectrum(objective):
             self._split = len(lambdas)
         is_free = lambdas[-1] == 0 or is_unpenalized(objective, penalty)
         if is_free and objective.p >= objective.n and is_large_and_sparse(objective):
@@ -53,12 +53,12 @@ class Paths:
             self._rotated = is_rotated(objective, penalty)
 
             def track(resample: Objective) -> Track:
-                if self._rotated:
+                if self._rotated and isinstance(resample, RowObjective):
                     return Track(rotated(resample), penalty, visited, capped=False)
                 return Track(resample, penalty, visited, start, objective, resample is objective)
 
             self._tracks = parallel_map(
-                track, resamples, 0 if objective.gram is not None else np.inf
+                track, resamples, 0 if isinstance(objective, GramObjective) else np.inf
             )
 
     def extend(self, stop: int) -> list[Solution]:
@@ -115,14 +115,6 @@ def within_cap(objective: Objective, solution: Solution) -> Solution:
     return solution
 
 
-def solve_path(
-    objective: Objective, penalty: Penalty, lambdas: Floats, start: Solution | None = None
-) -> Solution:
-    """The path at falling `lambdas`, from the top or from the last solution of `start`."""
-    paths = Paths(objective, penalty, lambdas, [objective], start)
-    return within_cap(objective, paths.extend(len(lambdas))[0])
-
-
 def certificates(objective: Objective, solution: Solution) -> Floats:
     """Violations over lambda; at lambda = 0, over the spread of y."""
     lambdas = solution.lambdas
@@ -131,6 +123,22 @@ def certificates(objective: Objective, solution: Solution) -> Floats:
 
 def has_converged(objective: Objective, penalty: Penalty, solution: Solution) -> Flags:
     """Whether each certificate is within tol."""
-    units = ridge_units(objective) if penalty.l1_ratio == 0 else 1.0
+    units = ridge_units(objective) if not penalty.selects else 1.0
     allowed = objective.options.tol * np.where(solution.lambdas > 0, units, 1.0)
     return np.asarray(certificates(objective, solution) <= allowed)
+
+
+def unscaled(objective: Objective, solution: Solution) -> tuple[Floats, Floats]:
+    """Coefficients of `solution.columns`, (L, m), and intercepts, (L,)."""
+    columns, options = solution.columns, objective.options
+    coef = solution.coef * objective.multiplier[columns]
+    if objective.is_bounded:  # a coefficient held at a bound equals it, with no rounding
+        for scaled, given in zip(objective.bounds, (options.lower, options.upper), strict=True):
+            coef = np.where(solution.coef == scaled[columns], given[columns], coef)
+    levels = objective.levels(columns, solution.coef)
+    intercept = objective.family.has_intercept * (levels - coef @ objective.center[columns])
+    is_exact = objective.family.is_quadratic and not objective.is_bounded
+    if is_exact and isinstance(objective, RowObjective) and len(columns) == objective.p:
+        for index in np.flatnonzero(solution.lambdas == 0):
+            coef[index], intercept[index] = refined(objective, coef[index], intercept[index])
+    return coef, intercept

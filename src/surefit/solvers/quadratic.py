@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surefit.arrays import Floats, Indices
+from surefit.arrays import EPSILON, Floats, Indices
 from surefit.kernels.path import Run, Search, solve_block
 from surefit.kernels.penalty import HEIGHT, Terms
 from surefit.kernels.storage import Block, SparseBlock
-from surefit.objective.base import EPSILON, Objective
-from surefit.penalties.base import Penalty
+from surefit.objective.base import Objective
+from surefit.penalties import Penalty
 from surefit.solvers.irls import IrlsSet
 from surefit.solvers.solution import Solution
-from surefit.solvers.working import WorkingSet
+from surefit.solvers.working import WorkingSet, working_set
 
 # Rounds for one lambda. Sweeps over sparse columns get fewer if the active-set Newton step could
 # take over.
@@ -28,7 +28,7 @@ def entry_thresholds(objective: Objective, penalty: Penalty) -> Floats:
     pays sooner.
     """
     plain: Floats = penalty.l1_ratio * objective.options.factors
-    if penalty.concavity and not objective.options.standardize and objective.likelihood is None:
+    if penalty.concavity and not objective.options.standardize and objective.family.is_quadratic:
         plain *= np.minimum(np.sqrt(2 * penalty.pieces()[-1, HEIGHT] * objective.diagonal), 1)
     return plain
 
@@ -93,9 +93,7 @@ class Solver(ABC):
         self.pieces = penalty.scaled_pieces(objective.curvature)
         self.concavity = penalty.concavity * objective.curvature
         # Without a ridge, no more than n columns can be independent.
-        self.most_members = (
-            objective.p if penalty.l1_ratio < 1 else min(objective.p, objective.n + 1)
-        )
+        self.most_members = objective.p if penalty.has_ridge else min(objective.p, objective.n + 1)
 
     @abstractmethod
     def solve(self, start: Floats, lambdas: Floats, with_residuals: bool) -> Proposal:
@@ -108,7 +106,7 @@ class Solver(ABC):
         return Terms(
             self.pieces,
             self.concavity,
-            self.objective.likelihood is None,  # a model of a likelihood is wrong so far away
+            self.objective.family.is_quadratic,  # a model of a likelihood is wrong so far away
             share,
             factors,
             self.entry_thresholds[columns],
@@ -122,7 +120,7 @@ class Solver(ABC):
 class QuadraticSolver(Solver):
     def __init__(self, objective: Objective, penalty: Penalty) -> None:
         super().__init__(objective, penalty)
-        self.working: WorkingSet = WorkingSet(objective, self.most_members)
+        self.working: WorkingSet = working_set(objective, self.most_members)
 
     def solve(self, start: Floats, lambdas: Floats, with_residuals: bool) -> Proposal:
         objective, working = self.objective, self.working
@@ -135,13 +133,10 @@ class QuadraticSolver(Solver):
             if not can_switch or (run.violations <= goals).all():
                 break
             working.needs_gram = True
-        is_lasso = self.concavity == 0 and self.penalty.l1_ratio == 1
+        is_lasso = self.penalty.is_linear
         df = np.where(is_lasso & (run.ranks >= 0), run.ranks, np.nan)
         solution = Solution(
             lambdas, columns, run.coef, run.violations, objective.total + 2 * run.losses, df
         )
-        residuals = None
-        if with_residuals:
-            assert objective.response is not None
-            residuals = objective.response - working.fitted(run.coef)
+        residuals = working.residuals(run.coef) if with_residuals else None
         return Proposal(solution, block.gradient, residuals)

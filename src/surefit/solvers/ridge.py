@@ -8,23 +8,40 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.errors import require_memory
 from surefit.linalg.dense import DenseMatrix
-from surefit.linalg.matrix import Matrix
-from surefit.linalg.sparse import SparseMatrix
-from surefit.objective.base import MANY_COLUMNS, Objective, once_per_objective
-from surefit.solvers.factor import (
+from surefit.linalg.factor import (
     DEPENDENT,
     SLOW_ORDER,
-    gram_root,
+    Root,
     left_root,
-    rows_triangle,
+    root_of,
     singular,
+    stacked_triangle,
 )
+from surefit.linalg.matrix import TILE, Matrix
+from surefit.objective.base import MANY_COLUMNS, Objective, once_per_objective
+from surefit.objective.kinds import GramObjective, RowObjective, is_sparse
 from surefit.solvers.solution import Solution
-from surefit.threads import interruptible
+from surefit.threads import interruptible, spans
 
 # While the condition number of G + lambda stays below this, singular vectors taken from a Gram
 # matrix leave ten good digits, several times sooner than QR does.
 WELL_CONDITIONED = 1e6
+
+
+@once_per_objective
+def gram_root(objective: Objective) -> Root:
+    """R with R'R = G."""
+    return root_of(objective.gram_of(np.arange(objective.p)))
+
+
+@once_per_objective
+def rows_triangle(objective: RowObjective) -> Floats:
+    """R from QR of [Z, response]: it holds twice the digits that G does."""
+    matrix, response = objective.matrix, objective.response
+    n, p = matrix.shape
+    parts = spans(n, max(TILE // p, 8 * p if p < SLOW_ORDER else p))
+    blocks = (np.column_stack([matrix.tile(rows, slice(0, p)), response[rows]]) for rows in parts)
+    return stacked_triangle(blocks, p + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,13 +94,11 @@ class Spectrum:
 
 def is_short(objective: Objective) -> bool:
     """Whether a root of G has fewer rows than Z."""
-    return objective.gram is not None or objective.p <= objective.n
+    return isinstance(objective, GramObjective) or objective.p <= objective.n
 
 
 def is_large_and_sparse(objective: Objective) -> bool:
-    return (
-        isinstance(objective.matrix, SparseMatrix) and min(objective.n, objective.p) > MANY_COLUMNS
-    )
+    return is_sparse(objective) and min(objective.n, objective.p) > MANY_COLUMNS
 
 
 def has_spectrum(objective: Objective) -> bool:
@@ -130,7 +145,7 @@ def _decompose(objective: Objective, matrix: Matrix, response: Floats, by_qr: bo
 @once_per_objective
 def spectrum(objective: Objective) -> Spectrum:
     """From the smaller of the two Gram matrices."""
-    if is_short(objective):
+    if is_short(objective) or not isinstance(objective, RowObjective):
         root = gram_root(objective)
         if not len(root.pivots):
             nothing = np.empty((1, 0))
@@ -145,15 +160,13 @@ def spectrum(objective: Objective) -> Spectrum:
         return _decompose(
             objective, _as_matrix(root.factor), root.coordinates(objective.linear), False
         )
-    assert objective.matrix is not None
-    assert objective.response is not None
     return _decompose(objective, objective.matrix, objective.response, False)
 
 
 @once_per_objective
 def precise_spectrum(objective: Objective) -> Spectrum:
     """From QR, where there are rows to take it from."""
-    if objective.matrix is None or objective.response is None:
+    if not isinstance(objective, RowObjective):
         return spectrum(objective)
     if objective.p > objective.n:
         return _decompose(objective, objective.matrix, objective.response, True)

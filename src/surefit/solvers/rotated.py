@@ -1,22 +1,22 @@
 """Ridge for a likelihood when p > n: the same problem in the n principal directions."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from surefit.linalg.dense import DenseMatrix
 from surefit.objective.base import Objective
+from surefit.objective.kinds import LikelihoodObjective, RowObjective
 from surefit.objective.rows import as_options
-from surefit.penalties.base import Penalty
+from surefit.penalties import Penalty
 from surefit.solvers.ridge import certified, has_spectrum, spectrum
 from surefit.solvers.solution import Solution
 
 
-def rotated(objective: Objective) -> Objective:
+def rotated(objective: RowObjective) -> RowObjective:
     """Its columns are the unpenalized basis, then U sqrt(e); ridge is blind to the rotation."""
     parts, matrix = spectrum(objective), objective.matrix
-    assert matrix is not None
-    assert objective.response is not None
     basis = np.column_stack([parts.free, parts.vectors * np.sqrt(parts.values)])
     counted = matrix.root_weights > 0
     values = basis * (counted / np.where(counted, matrix.root_weights, 1))[:, None]
@@ -54,18 +54,15 @@ def unrotated(objective: Objective, solution: Solution) -> Solution:
 
 
 def is_rotated(objective: Objective, penalty: Penalty) -> bool:
-    is_ridge = penalty.l1_ratio == 0 and objective.options.factors.any() and objective.usable.any()
-    wide = objective.likelihood is not None and objective.p > objective.n
+    is_ridge = not penalty.selects and objective.options.factors.any() and objective.usable.any()
+    wide = isinstance(objective, LikelihoodObjective) and objective.p > objective.n
     return bool(wide and is_ridge and has_spectrum(objective))
 
 
-def compact(
-    objective: Objective, penalty: Penalty, solution: Solution
-) -> tuple[Objective, Solution]:
+def compact(objective: Objective, penalty: Penalty, solution: Solution) -> tuple[Any, Solution]:
     """The same fits in the fewest columns, for whoever needs their Hessians."""
-    if not is_rotated(objective, penalty):
+    if not (is_rotated(objective, penalty) and isinstance(objective, RowObjective)):
         return objective, solution
-    assert objective.matrix is not None
     parts, fitted = spectrum(objective), objective.matrix.fitted(solution.columns, solution.coef)
     coef = np.column_stack([fitted @ parts.free, fitted @ parts.vectors / np.sqrt(parts.values)])
     return rotated(objective), replace(solution, columns=np.arange(coef.shape[1]), coef=coef)

@@ -4,7 +4,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Indices, Singles
 from surefit.kernels.screen import score_columns
-from surefit.objective.base import Objective
+from surefit.objective.kinds import RowObjective
 
 # Rounding in a single-precision product of unit vectors is below this times the root of their
 # length: each step errs by at most 2^-24, so that is twelve standard deviations or more.
@@ -23,7 +23,9 @@ class Screen:
     one product serves them all.
     """
 
-    def __init__(self, objective: Objective, scanner: Objective, entry_thresholds: Floats) -> None:
+    def __init__(
+        self, objective: RowObjective, scanner: RowObjective, entry_thresholds: Floats
+    ) -> None:
         self.objective, self.scanner = objective, scanner
         self.screened = objective.usable & (entry_thresholds > 0)
         self.count = int(np.count_nonzero(self.screened))
@@ -47,8 +49,6 @@ class Screen:
     def probes(self, residuals: Floats, lambdas: Floats) -> Floats:
         """The (k, n) residuals, changed in place into unit vectors for the scanner's matrix."""
         own, shared = self.objective.matrix, self.scanner.matrix
-        assert own is not None
-        assert shared is not None
         if own is not shared:
             residuals *= own.root_weights / shared.root_weights.clip(1e-300)
         lengths = np.sqrt(np.einsum("ij,ij->i", residuals, residuals)).clip(1e-300)

@@ -1,16 +1,20 @@
 """One path in the making: solve a few lambdas on a working set, then learn how many hold."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import singledispatch
 
 import numpy as np
 
 from surefit.arrays import Floats, Indices, Singles
 from surefit.objective.base import Objective
-from surefit.penalties.base import Penalty
+from surefit.objective.kinds import LikelihoodObjective, with_rows
+from surefit.penalties import Penalty
 from surefit.solvers.newton import NewtonSolver
-from surefit.solvers.quadratic import QuadraticSolver
+from surefit.solvers.quadratic import QuadraticSolver, Solver
 from surefit.solvers.screening import Screen, highest
 from surefit.solvers.solution import Solution, joined
+from surefit.threads import parallel_map
 
 # Lambdas solved between two passes over X. A long batch spares passes, a short one wasted solving;
 # it shrinks when a check fails and grows when one passes.
@@ -25,6 +29,14 @@ FRESH_STARTS = 2
 MOST_EXCHANGES = 50
 
 AT_CAP = "max_size: the next model has more predictors than that"
+
+
+@singledispatch
+def solver_for(objective: Objective, penalty: Penalty) -> Solver:
+    return QuadraticSolver(objective, penalty)
+
+
+solver_for.register(LikelihoodObjective, NewtonSolver)
 
 
 class Track:
@@ -43,21 +55,17 @@ class Track:
         self.done = 0
         self.ended = False  # before the last lambda
         self._most = objective.options.max_size if capped else objective.p
-        likelihood = objective.likelihood
-        self._solver = (
-            NewtonSolver(objective, penalty, likelihood)
-            if likelihood
-            else QuadraticSolver(objective, penalty)
-        )
+        self._solver = solver_for(objective, penalty)
         self._working = self._solver.working
         self._parts: list[Solution] = []
         self._coef = np.zeros(len(self._working.columns))
         self._batch, self._failures = FIRST_BATCH, 0
         self._wanted: Indices = np.empty(0, np.intp)
         self._vacancies = self._wanted
-        self._screen = None
+        self._screen: Screen | None = None
         if len(self._coef) < objective.p:
-            self._screen = Screen(objective, self.scanner, self._solver.entry_thresholds)
+            own, shared = (with_rows(one, "Screening") for one in (objective, self.scanner))
+            self._screen = Screen(own, shared, self._solver.entry_thresholds)
             first = objective.usable & ~self._screen.screened
             first[highest(self._screen.first_scores, 2 * SPARE_COLUMNS)] = True
             first[0] |= not first.any()  # the kernel needs a column, if only an idle one
@@ -80,7 +88,7 @@ class Track:
         self._coef = np.concatenate([self._coef, np.zeros(len(working.columns) - len(self._coef))])
         self._wanted = self._vacancies = new[:0]
 
-    def propose(self, stop: int) -> Floats | None:
+    def propose(self, stop: int) -> tuple[Screen, Floats] | None:
         """Solve the next lambdas before index `stop`. Return any vectors to check them by."""
         screen = self._screen
         if screen and len(self._wanted):
@@ -94,12 +102,11 @@ class Track:
         if screen is None or residuals is None:
             self._accept(len(proposed))
             return None
-        return screen.probes(residuals, proposed.lambdas)
+        return screen, screen.probes(residuals, proposed.lambdas)
 
-    def review(self, gradients: Singles) -> None:
+    def review(self, screen: Screen, gradients: Singles) -> None:
         """Keep the proposed solutions up to the first that a screened column would have changed."""
-        assert self._screen is not None
-        passed, scores = self._screen.review(gradients)
+        passed, scores = screen.review(gradients)
         proposed, columns = self._proposal.solution, self._working.columns
         self._accept(passed)
         if self.ended or self.done == len(self.lambdas):
@@ -120,7 +127,7 @@ class Track:
             bar = IDLE * lowest * proposed.lambdas[-1] * self._solver.entry_thresholds[columns]
             idle = (np.abs(self._proposal.gradient) < bar) & ~proposed.coef.any(axis=0)
             idle[self._working.members] = False
-            self._vacancies = np.flatnonzero(idle & self._screen.screened[columns])
+            self._vacancies = np.flatnonzero(idle & screen.screened[columns])
 
     def _accept(self, count: int) -> None:
         proposed = self._proposal.solution
@@ -136,3 +143,16 @@ class Track:
         self.done += len(part)
         if len(part):
             self._coef = part.coef[-1].copy()
+
+
+def advance(tracks: Sequence[Track], stop: int) -> None:
+    """Solve each track's lambdas before index `stop`. The tracks have one scanner."""
+    while busy := [t for t in tracks if not t.ended and t.done < min(stop, len(t.lambdas))]:
+        proposals = parallel_map(lambda track: track.propose(stop), busy)
+        checks = [(track, *found) for track, found in zip(busy, proposals, strict=True) if found]
+        if checks:
+            matrix, probes = checks[0][1].scanner.matrix, [check[2] for check in checks]
+            gradients = matrix.screen(np.concatenate(probes))
+            blocks = np.split(gradients, np.cumsum([len(one) for one in probes[:-1]], dtype=int))
+            reviews = [(*check[:2], block) for check, block in zip(checks, blocks, strict=True)]
+            parallel_map(lambda review: Track.review(*review), reviews, gradients.size)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from importlib import import_module
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,18 +15,14 @@ from surefit.errors import InputError, unknown
 from surefit.inference.stability import Stability
 from surefit.inference.table import Inference, Term
 from surefit.objective.base import Objective
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-    from surefit.results.model import Model
+from surefit.results.predictor import Predictor
 
 FIGURES = ("estimate", "debiased", "se", "lower", "upper", "statistic", "p_value", "q_value")
 DISCOVERY_RATE = 0.1
 CONSTANT, HELD, DEPENDENT = "constant", "held at zero by its bounds", "a combination of others"
 
 
-def positions_of(model: "Model", columns: Any) -> Indices:
+def positions_of(model: Predictor, columns: Any) -> Indices:
     """Names, positions or a mask, as distinct positions in the order given. The name of a
     categorical column stands for all its terms."""
     p, encoding = len(model.names), model.source.encoding
@@ -83,23 +79,9 @@ class PredictorTable(ABC):
             for field, values in self.to_dict().items()
         }
 
-    def summary(self, most: int | None = 40) -> str:
-        """As text, with the `most` leading predictors."""
-        from surefit.report.summary import summarize_table
-
-        return summarize_table(self, most)
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        from surefit.report.html import notebook_table
-
-        return notebook_table(self)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class InferenceTable(PredictorTable):
+class Intervals(PredictorTable):
     """Arrays on the user's scale, in the order of `names`. Where all but `estimate` are NaN,
     `notes` says why."""
 
@@ -138,15 +120,9 @@ class InferenceTable(PredictorTable):
         notable = known[(self.q_value[known] <= DISCOVERY_RATE) | (self.estimate[known] != 0)]
         return (notable if len(known) > most and len(notable) else known)[:most]
 
-    def plot(self, ax: "Axes | None" = None, most: int = 20) -> "Axes":
-        """Draw the intervals of at most `most` predictors, on `ax` or a new figure."""
-        from surefit.report.plots import intervals
-
-        return intervals(self, ax, most)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class StabilityTable(PredictorTable, Stability):
+class Frequencies(PredictorTable, Stability):
     """`frequency`, and the model's own `estimate`, in the order of `names`."""
 
     names: tuple[str, ...]
@@ -156,16 +132,16 @@ class StabilityTable(PredictorTable, Stability):
         return {"name": list(self.names), "estimate": self.estimate, "frequency": self.frequency}
 
 
-def inference_table(
-    model: "Model", objective: Objective, found: Inference, asked: Indices
-) -> InferenceTable:
+def intervals_table(
+    names: tuple[str, ...], scales: Floats, objective: Objective, found: Inference, asked: Indices
+) -> Intervals:
     faults = [objective.diagonal == 0, ~objective.usable, np.isnan(found.se)]
     notes = np.select([fault[asked] for fault in faults], [CONSTANT, HELD, DEPENDENT], "")
-    return InferenceTable(
-        names=tuple(model.names[j] for j in asked),
+    return Intervals(
+        names=tuple(names[j] for j in asked),
         **{name: getattr(found, name)[asked] for name in FIGURES},
         notes=tuple(notes.tolist()),
-        scales=model.scales[asked],
+        scales=scales[asked],
         intercept=found.intercept,
         level=found.level,
         method=found.method,

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
-from surefit.arrays import Floats, Indices
+from surefit.arrays import EPSILON, Floats, Indices
 from surefit.linalg.matrix import TILE, Matrix
-from surefit.objective.base import EPSILON, Objective, once_per_objective
 from surefit.threads import interruptible, spans
 
 # A column whose squared distance from the others is below this share of its own length is, as far
@@ -45,14 +44,7 @@ def root_of(gram: Floats) -> Root:
     return Root(factor * lengths, order[:rank].astype(np.intp) - 1)
 
 
-@once_per_objective
-def gram_root(objective: Objective) -> Root:
-    return root_of(
-        objective.gram if objective.gram is not None else objective.gram_of(np.arange(objective.p))
-    )
-
-
-def _triangle(blocks: Iterable[Floats], width: int) -> Floats:
+def stacked_triangle(blocks: Iterable[Floats], width: int) -> Floats:
     """R in the QR decomposition of the blocks stacked, holding one at a time."""
     triangle = np.empty((0, width))
     for block in blocks:
@@ -61,22 +53,10 @@ def _triangle(blocks: Iterable[Floats], width: int) -> Floats:
     return triangle
 
 
-@once_per_objective
-def rows_triangle(objective: Objective) -> Floats:
-    """R from QR of [Z, response]: it holds twice the digits that G does."""
-    matrix, response = objective.matrix, objective.response
-    assert matrix is not None
-    assert response is not None
-    n, p = matrix.shape
-    parts = spans(n, max(TILE // p, 8 * p if p < SLOW_ORDER else p))
-    blocks = (np.column_stack([matrix.tile(rows, slice(0, p)), response[rows]]) for rows in parts)
-    return _triangle(blocks, p + 1)
-
-
 def left_root(matrix: Matrix) -> Floats:
     """L with L L' = Z Z', from QR of Z'."""
     n, p = matrix.shape
-    return _triangle(
+    return stacked_triangle(
         (matrix.tile(slice(0, n), part).T for part in spans(p, max(TILE // n, 4 * n))), n
     ).T
 
@@ -86,3 +66,13 @@ def singular(square: Floats, longest_side: int) -> tuple[Floats, Floats]:
     vectors, values, _ = interruptible(lambda: np.linalg.svd(square, full_matrices=False))
     kept = values > values.max(initial=0) * longest_side * EPSILON
     return vectors[:, kept], values[kept] ** 2
+
+
+def inverse_root(hessian: Floats) -> tuple[Floats, Indices]:
+    """W with W'W = H^-1 among a largest set of independent columns of H = G + D, and that set."""
+    triangle, failed = linalg.lapack.dpotrf(hessian, lower=True)
+    kept = np.arange(len(hessian))
+    if failed or (triangle.diagonal() ** 2 < 1e-8 * hessian.diagonal()).any():
+        root = root_of(hessian * np.outer(*2 * [hessian.diagonal() > 0]))
+        triangle, kept = root.factor[:, root.pivots].T, root.pivots
+    return (linalg.lapack.dtrtri(triangle, lower=True)[0] if len(kept) else triangle), kept

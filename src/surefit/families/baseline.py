@@ -1,4 +1,4 @@
-"""What a Cox model says of new rows, stratum by stratum."""
+"""Baseline hazards, and the survival curves that follow from them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,9 +7,31 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import as_numbers
 from surefit.errors import InputError
-from surefit.families.cox import Baseline
-from surefit.objective.rows import as_numbers
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """The cumulative hazard of one stratum at its event times, for a linear predictor of
+    `reference`. That is a typical row's: at 0 it could overflow for uncentred columns."""
+
+    times: Floats
+    hazard: Floats
+    reference: float
+
+    def cumulative(self, eta: Floats, times: Floats) -> Floats:
+        """(len(eta), len(times))."""
+        hazard = np.append(0, self.hazard)[np.searchsorted(self.times, times, side="right")]
+        return np.outer(np.exp(np.minimum(eta - self.reference, 700)), hazard)
+
+    def survival(self, eta: Floats, times: Floats) -> Floats:
+        return np.exp(-self.cumulative(eta, times))
+
+    def median(self, eta: Floats) -> Floats:
+        """The first time at which survival is at most a half; infinite if it never is."""
+        needed = np.log(2) * np.exp(np.minimum(self.reference - eta, 700))
+        return np.asarray(np.append(self.times, np.inf)[np.searchsorted(self.hazard, needed)])
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,358 @@
+"""What users get back: the results, with the methods that show and save them."""
+
+from dataclasses import replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from surefit.errors import InputError
+from surefit.io.writing import require_writable, write_text
+from surefit.options import TuningOptions, declared, takes
+from surefit.results import fit as fits
+from surefit.results.fit import Fit
+from surefit.results.path import SolvedPath
+from surefit.results.tables import Frequencies, Intervals, PredictorTable
+from surefit.selection.choice import choose
+from surefit.selection.tuning import as_tuning
+from surefit.solvers.grid import GridRequest, as_grid_request
+from surefit.solvers.solution import joined
+from surefit.threads import serial_blas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Shown(PredictorTable):
+    def summary(self, most: int | None = 40) -> str:
+        """The table as text, with the `most` leading predictors."""
+        from surefit.report.summary import summarize_table
+
+        return summarize_table(self, most)
+
+    def __repr__(self) -> str:
+        return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        from surefit.report.html import notebook_table
+
+        return notebook_table(self)
+
+
+class InferenceTable(Shown, Intervals):
+    """For each predictor, an estimate free of shrinkage, with its interval and evidence.
+
+    Attributes
+    ----------
+    names : tuple of str
+        The predictors. Every array is in their order, and on your scale.
+    estimate : ndarray
+        The model's own coefficients.
+    debiased, se : ndarray
+        The effects with shrinkage undone, and their standard errors.
+    lower, upper : ndarray
+        The interval around `debiased`, whose coverage is `level`.
+    statistic, p_value, q_value : ndarray
+        A two-sided test of no effect, and the lowest false discovery rate at which it is rejected.
+    notes : tuple of str
+        Why a predictor has no interval; empty where it has one.
+    intercept : Term or None
+        The same figures for the intercept, unless the method is debiasing.
+    method : str
+        "least squares", "maximum likelihood" or "debiased".
+    """
+
+    def plot(self, ax: "Axes | None" = None, most: int = 20) -> "Axes":
+        """Draw the intervals of at most `most` predictors, on `ax` or a new figure."""
+        from surefit.report.plots import draw_intervals
+
+        return draw_intervals(self, ax, most)
+
+
+class StabilityTable(Shown, Frequencies):
+    """How often each predictor is selected on half of the rows.
+
+    Attributes
+    ----------
+    names : tuple of str
+    estimate : ndarray
+        The model's own coefficients.
+    frequency : ndarray
+        The share of the refits, `halves` in all, that select each predictor.
+    """
+
+
+class Model(Fit):
+    """A fitted model: its coefficients, how it was chosen, and how well it does.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (p,)
+        The coefficients, on your scale.
+    intercept : float
+    names : tuple of str
+        The name of each coefficient.
+    scales : ndarray of shape (p,)
+        The standard deviation of each predictor.
+    family : str
+        The name of the family; `distribution` is the `Family` itself.
+    classes : tuple
+        A binomial model's two labels. It predicts the probability of the second.
+    ties, baselines
+        A Cox model's rule for tied times, and the baseline hazard of each stratum.
+    has_offset : bool
+        Whether it was fitted with an offset, and so needs one to predict.
+    source : Source
+        How the table was encoded. `source.notes` says what was done to the data.
+    penalty : Penalty
+    lam : float
+        Lambda, the strength of the penalty.
+    n_rows, mean_weight
+        How many rows have positive weight, and the mean of their weights.
+    kkt, converged
+        The certificate, and whether it is within the tolerance.
+    is_convex, is_locally_convex : bool
+        Whether the whole objective is convex at this lambda, and whether it is so among the
+        selected predictors.
+    gamma_threshold : float
+        The gamma above which the whole objective is convex; infinite if none is known.
+    stop_reason : str
+        Why the path ended early, if it did.
+    df, df_se, df_method
+        The degrees of freedom, intercept included; their standard error; and how they were found.
+    risk, risk_se, risk_criterion, measure
+        The estimated risk, its standard error, and what it is. For "sure" it is the squared error
+        in the mean, for "aic" (deviance + 2 df) / n, and otherwise `measure` on a new response.
+    noise_variance, noise_method
+        The variance of the noise in a row of weight 1, and how it was estimated.
+    training_error, null_error : float
+        RSS / n or deviance / n, of this model and of one with no predictors.
+    mfdr, mfdr_is_trusted
+        The marginal false discovery rate, or None if the penalty does not select. It is not
+        trusted if it fell again after passing 50% earlier on the path.
+    criterion, reason
+        The name of the criterion that chose it, or None if lambda was given; and why it won.
+    curve : Curve or None
+        The criterion along the path.
+    comparison : tuple of Candidate
+        Each penalty that was tried, at its best lambda.
+    path : Path or None
+        The path that it lies on, which refers to the training data. None after `load`.
+
+    Examples
+    --------
+    >>> import surefit as sf
+    >>> X, y = [[1, 1], [1, -1], [-1, 1], [-1, -1]], [12.5, 13.5, 5.5, 8.5]
+    >>> sf.fit_path(X, y).at(0.5).predict([[2, 0]]).round(6).tolist()
+    [15.0]
+    """
+
+    @classmethod
+    def of(cls, fit: Fit) -> Self:
+        """The same fit, with this class's methods."""
+        return cls(**vars(fit))
+
+    def __repr__(self) -> str:
+        size = f"{np.count_nonzero(self.coef):,} of {len(self.coef):,} predictors"
+        score = "risk" if self.measure == "deviance" else self.measure
+        figures = f"df {self.df:.1f}, {score} {self.risk:.4g}"
+        family = "" if self.distribution.is_quadratic else f"{self.family} "
+        return f"<Model {family}{self.penalty} at lambda {self.lam:.4g}: {size}, {figures}>"
+
+    def _repr_html_(self) -> str:
+        from surefit.report.html import notebook_display
+
+        return notebook_display(self)
+
+    def inference(self, level: float = 0.95, columns: Any = None) -> InferenceTable:
+        """For each predictor: an estimate free of shrinkage, its interval, and p- and q-values.
+
+        Parameters
+        ----------
+        level : float
+            Coverage of the intervals, between 0 and 1.
+        columns : names, positions or a mask, optional
+            The predictors to report. With p above n the whole table takes time n p^2, and k rows of
+            it n p k. Their q-values still allow for all p tests.
+
+        Returns
+        -------
+        InferenceTable
+        """
+        return InferenceTable(**vars(fits.intervals(self, level, columns)))
+
+    def stability(self, pairs: int = 50, seed: int = 0) -> StabilityTable:
+        """Refit on both halves of `pairs` random splits of the rows.
+
+        Returns
+        -------
+        StabilityTable
+            How often each predictor is selected.
+        """
+        return StabilityTable(**vars(fits.frequencies(self, pairs, seed)))
+
+    def summary(
+        self, most: int | None = 40, *, inference: bool | None = False,
+        stability: bool | None = False, level: float = 0.95,
+    ) -> str:  # fmt: skip
+        """The model in words, with at most `most` rows in a table. The switches are `report`'s."""
+        from surefit.report.summary import summarize
+
+        return summarize(self, most, inference, stability, level)
+
+    def plot(self, kind: str = "coefficients", ax: "Axes | None" = None) -> "Axes":
+        """Draw on `ax`, or a new figure: "coefficients", "risk", "df", "comparison", "intervals",
+        "mfdr", "residuals", and by family "quantiles", "calibration" or "survival"."""
+        from surefit.report.plots import plot_model
+
+        return plot_model(self, kind, ax)
+
+    def report(
+        self, file: str | PathLike[str], *, inference: bool | None = None,
+        stability: bool | None = None, level: float = 0.95,
+    ) -> None:  # fmt: skip
+        """Write one self-contained HTML page.
+
+        Parameters
+        ----------
+        file : str or path
+        inference, stability : bool or None
+            True for every predictor's interval or selection frequency, False for none, and None for
+            what is quick. A part that this model cannot give is replaced by the reason.
+        level : float
+            Coverage of the intervals, between 0 and 1.
+        """
+        from surefit.report.html import render
+
+        require_writable(file)
+        write_text(file, render(self, inference, stability, level))
+
+    def save(self, file: str | PathLike[str]) -> None:
+        """Write the model as JSON, for `surefit.load`. It holds no rows of the data."""
+        from surefit.results.saved import save
+
+        save(self, file)
+
+    def without_data(self) -> Self:
+        """The model without its path, which refers to the training data. Its pickle is small."""
+        return replace(self, path=None)
+
+
+class Path(SolvedPath):
+    """The solutions of one penalty at L lambdas, from the largest down.
+
+    A path refers to X and does not copy it. Change X, and its methods no longer describe the fit.
+
+    Attributes
+    ----------
+    lambdas : ndarray of shape (L,)
+    coef, sparse_coef : ndarray or sparse array of shape (L, p)
+        The coefficients, on your scale.
+    intercept : ndarray of shape (L,)
+    names : tuple of str
+        The name of each coefficient.
+    scales : ndarray of shape (p,)
+        The standard deviation of each predictor.
+    kkt, converged : ndarray of shape (L,)
+        The certificates, and whether each is within the tolerance.
+    penalty : Penalty
+    stop_reason : str
+        Why the path ends before its grid does; empty if it does not.
+    source : Source
+        How the table was encoded. `source.notes` says what was done to the data.
+    procedure, objective, solution
+        What was solved, and the solutions on the standardized scale. These may change between
+        versions.
+
+    Examples
+    --------
+    >>> import surefit as sf
+    >>> path = sf.fit_path([[1, 1], [1, -1], [-1, 1], [-1, -1]], [12.5, 13.5, 5.5, 8.5], "mcp")
+    >>> path.coef.shape, bool(path.converged.all())
+    ((100, 2), True)
+    """
+
+    @takes(declared(TuningOptions, without=("criterion", "noise_variance")))
+    @serial_blas()
+    def select(
+        self, criterion: Any = None, noise_variance: float | None = None, **options: Any
+    ) -> Model:
+        """Choose a lambda on this path.
+
+        Parameters
+        ----------
+        criterion, noise_variance
+            As in `fit`.
+        {options}
+
+        Returns
+        -------
+        Model
+        """
+        tuning = as_tuning(TuningOptions(criterion, noise_variance=noise_variance, **options))
+        choice = choose(
+            self.objective, [self.procedure], GridRequest(self.lambdas), tuning, self.solution
+        )
+        return Model.of(fits.chosen(self, choice, tuning))
+
+    @serial_blas()
+    def select_mfdr(
+        self, rate: float = 0.1, noise_variance: float | None = None, *, seed: int = 0
+    ) -> Model:
+        """The largest model whose marginal false discovery rate is at most `rate`.
+
+        `noise_variance` and `seed` affect its df and risk, and not the choice.
+
+        Returns
+        -------
+        Model
+        """
+        tuning = as_tuning(TuningOptions("sure", noise_variance=noise_variance, seed=seed))
+        model = Model.of(fits.fit_at(self, self.mfdr().largest_under(rate), tuning))
+        reason = f"It is the largest model with a marginal FDR of at most {100 * rate:.10g}%."
+        return replace(model, criterion="mfdr", reason=reason)
+
+    @serial_blas()
+    def at(self, lam: float, noise_variance: float | None = None, *, seed: int = 0) -> Model:
+        """The model at one lambda. Off the grid it is solved, from the grid point above.
+
+        Returns
+        -------
+        Model
+        """
+        wanted = as_grid_request(lam, 1, None).lambdas
+        if wanted is None or len(wanted) != 1:
+            raise InputError(
+                f"lam is {lam!r}; give one number. For several, use fit_path(lambdas=)."
+            )
+        tuning = as_tuning(TuningOptions("sure", noise_variance=noise_variance, seed=seed))
+        above = int(np.sum(self.lambdas >= wanted[0]))
+        if self.penalty.is_zero or (above and self.lambdas[above - 1] == wanted[0]):
+            return Model.of(fits.fit_at(self, max(above - 1, 0), tuning))
+        before = self.solution[:above]
+        solved = self.procedure.solve(self.objective, wanted, before if above else None)
+        longer = replace(self, solution=joined([before, solved]))
+        return replace(Model.of(fits.fit_at(longer, above, tuning)), path=self)
+
+    def plot(self, kind: str = "coefficients", ax: "Axes | None" = None) -> "Axes":
+        """Draw "coefficients", "risk", "df" or "mfdr" along the path, on `ax` or a new figure."""
+        from surefit.report.plots import plot_path
+
+        return plot_path(self, kind, ax)
+
+
+def load(file: str | PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. Nothing in the file is run.
+
+    Returns
+    -------
+    Model
+        It predicts as the saved one did, and has no `path`.
+
+    Examples
+    --------
+    >>> load("model.json").predict(new_rows)  # doctest: +SKIP
+    """
+    from surefit.results.saved import read_fit
+
+    return Model.of(read_fit(file))

@@ -1,0 +1,153 @@
+"""The kinds of objective: least squares from a Gram matrix or from rows, and any loss on rows."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from surefit.arrays import Floats, Indices, Singles
+from surefit.errors import InputError, require_memory
+from surefit.families.loss import Evaluation, Loss
+from surefit.linalg.matrix import Matrix
+from surefit.linalg.sparse import SparseMatrix
+from surefit.objective.base import Hessians, Objective
+from surefit.objective.moments import SampleMoments
+from surefit.objective.rows import Rows
+
+TIE_BREAKING_COLUMNS = 64
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GramObjective(Objective):
+    """Least squares, from all of G."""
+
+    gram: Floats
+
+    def gram_of(self, columns: Indices) -> Floats:
+        return np.asarray(self.gram.take(columns, 0).take(columns, 1))
+
+    def gradients(self, columns: Indices, coef: Floats) -> Floats:
+        return self.linear - coef @ self.gram[columns]
+
+    def shifted(self, correlations: Floats) -> "GramObjective":
+        """With noise w added to the response, for `correlations` Z'w."""
+        own: Any = {one.name: getattr(self, one.name) for one in fields(GramObjective)}
+        return self._alike(GramObjective(**own | {"linear": self.linear + correlations}))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RowObjective(Objective):
+    """Least squares, from the rows."""
+
+    rows: Rows
+    loss: Loss
+    matrix: Matrix  # Z
+    response: Floats
+
+    @cached_property
+    def unweighted(self) -> Matrix:
+        """Z without the weights of its rows."""
+        return replace(self.matrix, root_weights=np.ones(self.matrix.shape[0]))
+
+    def gram_of(self, columns: Indices) -> Floats:
+        what = f"The Gram matrix of {len(columns):,} columns in use, with its factors,"
+        require_memory(what, 4 * 8 * len(columns) ** 2, "Use larger lambdas, or criterion='cv'.")
+        return self.matrix.gram(columns)
+
+    def gradients(self, columns: Indices, coef: Floats) -> Floats:
+        if not coef.any():
+            return np.tile(self.linear, (len(coef), 1))
+        return self.matrix.correlate(self.response - self.matrix.fitted(columns, coef))
+
+    def predictors(self, columns: Indices, coef: Floats) -> Floats:
+        """(k, n) the linear predictor of every row, with offset and intercept."""
+        fitted = self.unweighted.fitted(columns, coef)
+        return np.asarray(fitted + self.rows.offset + self.y_center)
+
+    def perturbed(self, noise: Floats, correlations: Floats) -> Self:
+        """With `noise` added to the response; `correlations` is Z' noise."""
+        return self._alike(
+            replace(self, linear=self.linear + correlations, response=self.response + noise)
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class TallObjective(GramObjective, RowObjective):
+    """Least squares that is solved from G, with the rows still at hand."""
+
+    moments: SampleMoments  # what G came from
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LikelihoodObjective(RowObjective):
+    """Any other loss, from the rows."""
+
+    @cached_property
+    def null(self) -> Evaluation:
+        """The loss with no predictors."""
+        return self.loss.evaluate(np.zeros(len(self.response)))
+
+    @property
+    def null_error(self) -> float:
+        return max(2 * self.null.loss, 0.0)
+
+    def evaluations(self, columns: Indices, coef: Floats) -> list[Evaluation]:
+        """The loss at each row of `coef`, (k, len(columns))."""
+        found: list[Evaluation] = []
+        for fitted in self.unweighted.fitted(columns, coef):
+            found.append(self.loss.evaluate(fitted, found[-1].intercept if found else 0.0))
+        return found
+
+    def gradients(self, columns: Indices, coef: Floats) -> Floats:
+        if not coef.any():
+            return super().gradients(columns, coef)
+        scores = np.array([fit.score for fit in self.evaluations(columns, coef)])
+        return self.unweighted.correlate(scores)
+
+    def hessians(self, columns: Indices, coef: Floats, used: Indices) -> Hessians:
+        values, fits = self.unweighted.columns(columns[used]), self.evaluations(columns, coef)
+        return lambda k, places: self.loss.hessian(fits[k], values[np.searchsorted(used, places)])
+
+    def levels(self, columns: Indices, coef: Floats) -> Floats:
+        return np.array([fit.intercept for fit in self.evaluations(columns, coef)])
+
+    def predictors(self, columns: Indices, coef: Floats) -> Floats:
+        return np.array([fit.eta + fit.intercept for fit in self.evaluations(columns, coef)])
+
+    def perturbed(self, noise: Floats, correlations: Floats) -> Self:
+        tilted = replace(self.loss, tilt=noise * np.sqrt(self.loss.weights))
+        return self._alike(replace(super().perturbed(noise, correlations), loss=tilted))
+
+
+def with_rows(objective: Objective, purpose: str, way_out: str = "") -> RowObjective:
+    """The objective, or an error that says that `purpose` needs its rows."""
+    if not isinstance(objective, RowObjective):
+        raise InputError(
+            f"{purpose} needs the rows, and only moments were given. {way_out}".strip()
+        )
+    return objective
+
+
+def is_sparse(objective: Objective) -> bool:
+    return isinstance(objective, RowObjective) and isinstance(objective.matrix, SparseMatrix)
+
+
+def fingerprints(objective: RowObjective, columns: int) -> Singles:
+    """(n,) a mix of each row's first so many varying columns, rounded so that equal rows agree."""
+    some = np.flatnonzero(objective.diagonal)[:columns]
+    mix = np.sin(np.arange(1.0, len(some) + 1)) / np.sqrt(objective.diagonal[some])
+    return np.asarray(objective.unweighted.fitted(some, mix[None])[0], np.float32)
+
+
+def canonical_order(objective: RowObjective) -> Indices:
+    """The rows of positive weight, sorted by their values. Random numbers are dealt out in this
+    order, so that shuffling the rows changes nothing."""
+    rows = objective.rows
+    counted = np.flatnonzero(rows.weights)
+    y = rows.y[counted]
+    order = np.argsort(y, kind="stable")
+    if (np.diff(y[order]) == 0).any():
+        prints = fingerprints(objective, TIE_BREAKING_COLUMNS)[counted]
+        order = np.lexsort(np.array([rows.weights[counted], prints, y]))
+    return counted[order]

@@ -1,0 +1,147 @@
+"""What a model needs in order to predict."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.checks import as_positive
+from surefit.design.dataset import Source
+from surefit.design.matching import new_rows, new_strata
+from surefit.errors import InputError
+from surefit.families import FAMILIES, SavedFamily
+from surefit.families.baseline import Baseline, Prognosis
+
+# Beyond this, exp of a linear predictor is infinite or 0.
+LARGEST_EXPONENT = 700
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Predictor:
+    """A design, a family and coefficients. `Model` describes the attributes."""
+
+    coef: Floats
+    intercept: float
+    names: tuple[str, ...]
+    distribution: SavedFamily
+    has_offset: bool
+    source: Source
+    baselines: tuple[Baseline, ...] = ()  # for Cox: one for each of `source.stratum_labels`, or one
+
+    @property
+    def family(self) -> str:
+        """The name of the family."""
+        return self.distribution.name
+
+    @property
+    def ties(self) -> str | None:
+        """A Cox model's rule for tied times."""
+        return self.distribution.parameters().get("ties")
+
+    @property
+    def classes(self) -> tuple[Any, ...]:
+        """A binomial model's two labels. It predicts the probability of the second."""
+        return self.source.classes
+
+    def predict(
+        self, X: Any, offset: Any = None, *, missing: str | None = None, unseen: str = "error"
+    ) -> Floats:
+        """The fitted mean for each row of X. A frame's columns are matched by name.
+
+        That is a probability for binomial, an expected count for Poisson, and for Cox the hazard
+        relative to a row of zeros.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        offset : str or array, optional
+            Needed if the model was fitted with one, unless X has that column.
+        missing : {"error", "impute", "drop"}, optional
+            "impute" fills in the training mean, and "drop" predicts NaN. The default is "impute" if
+            the model was fitted so, and otherwise "error".
+        unseen : {"error", "average"}
+            What a level that is new to the model gets: an error, or its column's average effect.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
+        eta = self.linear_predictor(X, offset, missing=missing, unseen=unseen)
+        if self.baselines and (np.abs(eta) > LARGEST_EXPONENT).any():
+            raise InputError(
+                "These rows are so far from zero that their relative hazard is out of range. Use "
+                "its logarithm, the linear predictor."
+            )
+        return self.distribution.link.mean(eta)
+
+    def linear_predictor(
+        self, X: Any, offset: Any = None, *, missing: str | None = None, unseen: str = "error"
+    ) -> Floats:
+        """X coef + intercept + offset. The arguments are those of `predict`."""
+        values, shift = new_rows(self.source, len(self.coef), X, offset, missing, unseen)
+        if self.has_offset and shift is None:
+            column = f" (column {self.source.offset!r})" if self.source.offset else ""
+            raise InputError(
+                f"The model was fitted with an offset{column}. Give `offset` here too, or zeros."
+            )
+        return np.asarray(values @ self.coef + self.intercept + (0.0 if shift is None else shift))
+
+    def require(self, prediction: str, what: str) -> None:
+        """Refuse `what` unless the family offers that kind of prediction."""
+        if prediction not in self.distribution.predictions:
+            able = " or ".join(
+                one.name for one in FAMILIES.values() if prediction in one.predictions
+            )
+            raise InputError(f"{what} a {able} model, and this one is {self.family}.")
+
+    def predict_class(
+        self, X: Any, offset: Any = None, *, threshold: float = 0.5, **how: Any
+    ) -> Any:
+        """The second class where its probability is above `threshold`, and otherwise the first.
+
+        `how` is `missing` and `unseen`, as in `predict`. A dropped row gets None.
+        """
+        self.require("class", "Classes come from")
+        threshold, chance = (
+            as_positive("threshold", threshold, below=1),
+            self.predict(X, offset, **how),
+        )
+        labels = np.array(self.classes)[(chance > threshold).astype(np.intp)]
+        return (
+            np.where(np.isnan(chance), np.array(None), labels) if np.isnan(chance).any() else labels
+        )
+
+    def _prognosis(self, X: Any, offset: Any, strata: Any, how: dict[str, Any]) -> Prognosis:
+        self.require("survival", "Hazards and survival come from")
+        eta = self.linear_predictor(X, offset, **how)
+        return Prognosis(self.baselines, eta, new_strata(self.source, X, strata, len(eta)))
+
+    def cumulative_hazard(
+        self, X: Any, times: Any, offset: Any = None, *, strata: Any = None, **how: Any
+    ) -> Floats:
+        """(n, len(times)) for a Cox model. After the last event in training it stays level.
+
+        `strata` is needed if the model was fitted with them, unless X has that column. `how` is
+        `missing` and `unseen`, as in `predict`.
+        """
+        return self._prognosis(X, offset, strata, how).cumulative_hazard(times)
+
+    def survival(
+        self, X: Any, times: Any, offset: Any = None, *, strata: Any = None, **how: Any
+    ) -> Floats:
+        """(n, len(times)) the probability of no event by each time: exp(-cumulative_hazard)."""
+        return np.exp(-self.cumulative_hazard(X, times, offset, strata=strata, **how))
+
+    def median_survival(
+        self, X: Any, offset: Any = None, *, strata: Any = None, **how: Any
+    ) -> Floats:
+        """The first time at which `survival` is at most a half; infinite if it never is."""
+        return self._prognosis(X, offset, strata, how).median()
+
+    def baseline_hazard(self, stratum: Any = None) -> Baseline:
+        """The cumulative `.hazard` at the event `.times`, where the linear predictor is at its
+        training mean, `.reference`."""
+        self.require("survival", "Hazards and survival come from")
+        strata = None if stratum is None else [stratum]
+        return self.baselines[int(new_strata(self.source, None, strata, 1)[0])]

@@ -1,0 +1,68 @@
+"""How the user wants a model chosen."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from surefit.checks import as_count, as_positive
+from surefit.errors import InputError
+from surefit.families.measures import DEVIANCE
+from surefit.objective.base import Objective
+from surefit.options import TuningOptions
+from surefit.selection.criteria import SURE, Criterion, CrossValidation, as_criterion
+from surefit.selection.heteroscedasticity import noise_follows_leverage
+
+FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Tuning:
+    criterion: Criterion
+    noise_variance: float | None
+    folds: Any
+    one_se: bool
+    seed: int
+    measure: str
+    is_default: bool  # the user named no criterion, so it may give way to a safer one
+
+
+def as_tuning(asked: TuningOptions) -> Tuning:
+    """Folds imply CV. Without them, a criterion of None leaves the choice of one to `suited`."""
+    folds, variance = asked.folds, asked.noise_variance
+    named = CrossValidation() if asked.criterion is None and folds is not None else asked.criterion
+    rule = SURE() if named is None else as_criterion(named)
+    if folds is not None and not isinstance(rule, CrossValidation):
+        raise InputError(
+            f"Folds belong to the criterion 'cv', not to {rule.name!r}. Leave one out."
+        )
+    return Tuning(
+        criterion=rule,
+        noise_variance=None if variance is None else as_positive("noise_variance", variance),
+        folds=FOLDS if folds is None else folds,
+        one_se=bool(asked.one_se),
+        seed=as_count("seed", asked.seed, 0),
+        measure=str(asked.measure).lower(),
+        is_default=named is None,
+    )
+
+
+def suited(objective: Objective, tuning: Tuning) -> Tuning:
+    """`tuning` with the default criterion settled, once it is known to suit the family."""
+    family, criterion = objective.family, tuning.criterion
+    measure = family.measure(tuning.measure)
+    if not family.is_quadratic and tuning.noise_variance is not None:
+        raise InputError(
+            f"The {family.name} family fixes its own variance. Leave noise_variance out."
+        )
+    if tuning.is_default and (
+        not family.is_quadratic
+        or (tuning.noise_variance is None and noise_follows_leverage(objective))
+    ):
+        return replace(tuning, criterion=CrossValidation())
+    if criterion.is_for_least_squares and not family.is_quadratic:
+        raise InputError(
+            f"{criterion.title} is for Gaussian noise, not for the {family.name} family. Use "
+            "criterion='cv', the default here, or 'aic', 'bic', 'ebic' or 'loo'."
+        )
+    if measure is not DEVIANCE and not isinstance(criterion, CrossValidation):
+        raise InputError(f"measure={tuning.measure!r} needs criterion='cv'.")
+    return tuning
