@@ -227,10 +227,10 @@ def predict(
 ) -> None:
     """Predict each row of a table. Columns are matched by name."""
     with plain_errors():
-        from surefit.io.writing import spooled
+        from surefit.io.writing import atomic_output
 
         check_outputs([model_file, *sources.inputs(file)], output=output)
-        with spooled(output) as sink, progress() as step:
+        with atomic_output(output) as sink, progress() as step:
             from surefit.cli.predictions import CsvPredictor
             from surefit.model import load
             from surefit.report.summary import as_csv

@@ -15,6 +15,7 @@ NO_NUMBER = [*NO_CATEGORY, "n.a.", "none", "missing", ".", "-", "--", "\u2013", 
 # Text with more levels than this, or with hardly a repeat, is a category only if the user says so.
 MOST_LEVELS, FEW_LEVELS = 50, 5
 
+CODE = r"^0\d+$"  # a leading zero, which no measurement has
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 DATE = (
     r"(?i)^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}[-/]\d\d$|\d{1,2}:\d\d"
@@ -57,7 +58,7 @@ def _stray_error(table: Table, name: str, advice: str = "") -> InputError:
     stray = parse_numbers(cells)[1].arg_true()
     cell = str(cells[stray[0]])
     others = f" (as are {len(stray) - 1:,} more)" if len(stray) > 1 else ""
-    if table.is_delimited and "," in cell and not any(map(str.isalpha, cell)):
+    if table.has_decimal_option and "," in cell and not any(map(str.isalpha, cell)):
         marks = f"{option('decimal', ',')} or {option('decimal', '.')}"
         advice = f" If it is a number, name the decimal mark: {marks}.{advice}"
     return InputError(
@@ -69,7 +70,7 @@ def _stray_error(table: Table, name: str, advice: str = "") -> InputError:
 def numbers_of(table: Table, name: str) -> Floats:
     """A column that must be numbers, with NaN for missing values."""
     if name in table.numeric:
-        return table.block([name])[:, 0].astype(float)
+        return np.array(table.column(name).cast(pl.Float64).to_numpy(), float)
     if table.column(name).dtype.is_temporal():
         raise InputError(f"Column {name!r} holds dates or times. Turn it into numbers first.")
     numbers, stray = parse_numbers(_cells(table, name))

@@ -1,7 +1,7 @@
 """A data frame of any library, seen as named columns."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +10,7 @@ from typing import Any, Self
 import narwhals as nw
 import numpy as np
 import polars as pl
+from scipy import sparse
 
 from surefit.arrays import Indices, Numbers
 from surefit.errors import InputError, unknown
@@ -45,10 +46,11 @@ class Table:
     file: str | None = None
     row_numbers: Indices | None = None  # what messages call the rows, if not 0, 1, 2, ...
     notes: tuple[str, ...] = ()  # what reading left out
-    is_delimited: bool = False  # read from text, where the decimal mark is an option
+    has_decimal_option: bool = False  # read from a file whose decimal mark can be named
+    stored_index: tuple[str, ...] = ()  # columns that were the index of the frame that was saved
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return int(self.frame.shape[0])
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -132,7 +134,8 @@ class PandasTable(Table):
         native = self.frame.iloc[:, self.positions[name]]
         if native.dtype.name == "category":
             codes = pl.Series(native.cat.codes.to_numpy()).replace(-1, None)
-            return _as_text(native.cat.categories.tolist()).gather(codes).cast(pl.Categorical)
+            levels = _as_text(native.cat.categories.tolist())
+            return as_declared(levels, levels).gather(codes)
         # Periods and intervals have no type in polars, nor has a mix; and Arrow may be absent.
         with suppress(ImportError, TypeError, ValueError, NotImplementedError):
             if not native.dtype.name.startswith(("period", "interval")):
@@ -151,6 +154,52 @@ class PandasTable(Table):
         return np.asarray(part.to_numpy(np.float64, na_value=np.nan))
 
 
+class SparseTable(Table):
+    """Numbers in a SciPy array of compressed columns."""
+
+    @cached_property
+    def numeric(self) -> frozenset[str]:
+        return frozenset(self.names)
+
+    def column(self, name: str) -> pl.Series:
+        return pl.Series(self.block([name]).toarray()[:, 0])
+
+    def block(self, names: Sequence[str]) -> Any:
+        return sparse.csc_array(self.frame[:, [self.positions[name] for name in names]])
+
+
+def as_declared(cells: pl.Series, order: pl.Series) -> pl.Series:
+    """As categories that remember the order in which their levels were declared."""
+    text = cells.cast(pl.String)
+    levels = pl.concat([order.cast(pl.String), text.unique().sort()]).drop_nulls()
+    return text.cast(pl.Enum(levels.unique(maintain_order=True)))
+
+
+def of_stored(frame: pl.DataFrame, pandas: Mapping[str, Any] | None, arrow: Any = None) -> Table:
+    """With the index and the categories that polars forgets, from the metadata that pandas stores
+    and from the same columns as an Arrow table."""
+    pandas, orders = pandas or {}, {}
+    for name in (declared := stored_categories(pandas, frame.columns)):
+        if frame[name].dtype.is_numeric() or frame[name].dtype == pl.Boolean:
+            orders[name] = frame[name].unique().sort()
+    for field in () if arrow is None else arrow.schema:
+        if hasattr(field.type, "ordered") and frame.height:  # a dictionary
+            if field.type.ordered or field.name in declared:
+                orders[field.name] = pl.Series(arrow[field.name].combine_chunks().dictionary)
+            elif frame[field.name].dtype.is_numeric():
+                orders[field.name] = frame[field.name].unique().sort()
+    typed = [as_declared(frame[name], order) for name, order in orders.items()]
+    index = tuple(name for name in pandas.get("index_columns", ()) if isinstance(name, str))
+    frame = frame.with_columns(typed) if typed else frame
+    return Table(frame, tuple(frame.columns), stored_index=index)
+
+
+def stored_categories(pandas: Mapping[str, Any], names: Iterable[str]) -> list[str]:
+    """Those of `names` that were categorical when pandas stored them."""
+    kinds = {one.get("field_name"): one.get("pandas_type") for one in pandas.get("columns", ())}
+    return [name for name in names if kinds.get(name) == "categorical"]
+
+
 def _as_text(cells: list[Any]) -> pl.Series:
     return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
@@ -165,22 +214,23 @@ def as_frame(X: Any) -> Table | None:
         return PandasTable(X, names)
     if nw.dependencies.is_pyarrow_table(X):
         require_distinct(X.column_names, "X")
+        return of_stored(pl.DataFrame(X), X.schema.pandas_metadata, X)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         frame = frame.collect()
     if isinstance(frame, nw.DataFrame):
-        native = frame.to_polars()
-    elif hasattr(X, "__arrow_c_stream__") and hasattr(X, "schema"):  # such as a record batch
-        native = pl.DataFrame(X)
-    else:
-        return None
-    return Table(native, tuple(native.columns))
+        return of_stored(frame.to_polars(), None)
+    if hasattr(X, "__arrow_c_stream__") and hasattr(X, "schema"):  # such as a record batch
+        return of_stored(pl.DataFrame(X), getattr(X.schema, "pandas_metadata", None))
+    return None
 
 
 def of_series(values: Any, name: str) -> Table | None:
     """A series or a frame of one column as a table. `name` stands in if it has none."""
     if nw.dependencies.is_pandas_series(values):
         return PandasTable(values.to_frame(), (name if values.name is None else str(values.name),))
+    if nw.dependencies.is_pyarrow_chunked_array(values):
+        return as_frame(nw.from_native(values, series_only=True).alias(name).to_frame().to_native())
     series = nw.from_native(values, allow_series=True, pass_through=True)
     if isinstance(series, nw.Series):
         return Table(series.to_polars().alias("").to_frame(), (series.name or name,))

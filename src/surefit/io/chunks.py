@@ -1,28 +1,26 @@
 """Cut a file, or a folder of files, into chunks that can each be read alone."""
 
-import gzip
 import io
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, TextIO, cast
+from typing import BinaryIO, NamedTuple, TextIO
 
 import polars as pl
 
 from surefit.design.table import Table
 from surefit.errors import InputError
-from surefit.io.delimited import Layout, find_layout, read_text
-from surefit.io.files import explained, format_of, of_parquet, read_table
-from surefit.io.layout import split
+from surefit.io.delimited import Layout, find_layout, read_text, split
+from surefit.io.files import PACKED, explained, format_of, read_table, unpacked
+from surefit.io.formats import read_parquet
 from surefit.io.reading import Reading, Stretch
 
 # Large enough to hide the fixed cost of a chunk; a chunk of text takes many times its size to
 # parse, and Dask warns of a task that carries 10 MB.
 CHUNK_CELLS, CHUNK_CHARACTERS = 2**24, 8_000_000
-GZIP_RATIO = 5  # assumed: gzip records the size of its contents only modulo 4 GB
+PACKING_RATIO = 5  # assumed, since most compressed files do not record the size of their contents
 
 
 class Chunk(NamedTuple):
@@ -55,13 +53,13 @@ def _parquet_shape(path: Path) -> tuple[int, int]:
 
 
 def size_in_memory(path: Path, reading: Reading) -> int:
-    """Roughly, in bytes; 0 for a workbook, which cannot be cut."""
+    """Roughly, in bytes; 0 for a format that cannot be cut."""
     with path.open("rb") as data, explained(path.name, reading):
         kind = format_of(data)
         if kind == "parquet":
             rows, width = _parquet_shape(path)
             return 8 * rows * width
-    return path.stat().st_size * {"gzip": GZIP_RATIO, "text": 1, "workbook": 0}[kind]
+    return path.stat().st_size * (PACKING_RATIO if kind in PACKED else kind == "text")
 
 
 def _require_reachable(path: Path) -> None:
@@ -71,8 +69,8 @@ def _require_reachable(path: Path) -> None:
 
 def _read_parquet(path: Path, start: int, length: int) -> Table:
     _require_reachable(path)
-    with explained(path.name, Reading()):
-        return of_parquet(_scan(path).slice(start, length).collect(), path.name, start)
+    with path.open("rb") as data, explained(path.name, Reading()):
+        return read_parquet(data, path.name, _scan(path).slice(start, length).collect(), start)
 
 
 def _parquet_chunks(path: Path) -> Iterator[Chunk]:
@@ -93,8 +91,8 @@ def _read_text(
             data.seek(body.start)
             body = data.read(len(body))
     with explained(path.name, reading):
-        text = io.BytesIO(layout.top.encode() + body)
-        return replace(read_text(text, path.name, reading, layout, stretch), is_delimited=True)
+        text = io.BytesIO(layout.top_text.encode() + body)
+        return read_text(text, path.name, reading, layout, stretch)
 
 
 def _block(text: TextIO, separator: str) -> tuple[str, int]:
@@ -118,21 +116,15 @@ def _block(text: TextIO, separator: str) -> tuple[str, int]:
     return block, len(rows) - 1
 
 
-@contextmanager
-def _unpacked(raw: BinaryIO) -> Iterator[BinaryIO]:
-    with gzip.GzipFile(fileobj=raw) if format_of(raw) == "gzip" else raw as data:
-        yield cast(BinaryIO, data)
-
-
 def _text_chunks(path: Path, raw: BinaryIO, data: BinaryIO, reading: Reading) -> Iterator[Chunk]:
     """Plain UTF-8 is passed on as a range of bytes, and other text as itself."""
     layout, size = find_layout(data, path.name, reading), path.stat().st_size
     in_place = data is raw and reading.encoding == Reading.encoding
-    start = len(layout.top.encode()) + 3 * (data.read(3) == b"\xef\xbb\xbf")
+    start = len(layout.top_text.encode()) + 3 * (data.read(3) == b"\xef\xbb\xbf")
     data.seek(0)
     settled = replace(reading, encoding=Reading.encoding, separator=layout.separator)
     with io.TextIOWrapper(data, reading.encoding, newline="") as text:
-        text.read(len(layout.top))
+        text.read(len(layout.top_text))
         (block, rows), before = _block(text, layout.separator), 0
         while True:
             following, count = _block(text, layout.separator)
@@ -147,7 +139,7 @@ def _text_chunks(path: Path, raw: BinaryIO, data: BinaryIO, reading: Reading) ->
 
 
 def _file_chunks(path: Path, reading: Reading) -> Iterator[Chunk]:
-    with path.open("rb") as raw, explained(path.name, reading), _unpacked(raw) as data:
+    with path.open("rb") as raw, explained(path.name, reading), unpacked(raw) as data:
         kind = format_of(data)
         if kind == "text":
             yield from _text_chunks(path, raw, data, reading)

@@ -1,7 +1,9 @@
 """Read delimited text, by the fastest means that its cells allow."""
 
+import csv
 import io
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from typing import BinaryIO, NamedTuple
@@ -9,10 +11,11 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 import polars as pl
 
-from surefit.design.table import Table, require_distinct
+from surefit.arrays import Flags
+from surefit.design.cells import CODE
+from surefit.design.table import Table
 from surefit.errors import InputError
-from surefit.io.layout import column_names, find_header, find_separator, split
-from surefit.io.numerals import SPACES, marks_shown, with_numbers
+from surefit.io.numerals import GROUPED, marks_shown, with_numbers
 from surefit.io.reading import (
     HEAD_CHARACTERS,
     HEAD_LINES,
@@ -20,9 +23,47 @@ from surefit.io.reading import (
     WHOLE,
     Reading,
     Stretch,
+    find_header,
+    has_name,
     keys_for,
     tidied,
 )
+
+SEPARATORS = "\t;|,"  # a tie goes to the first: commas also occur within numbers and names
+ALIGNED = " "  # as a separator: any run of spaces and tabs
+LONGEST_CELL = 2**31 - 1
+
+
+def split(lines: Iterable[str], separator: str) -> tuple[list[list[str]], list[int]]:
+    """The rows of cells, and how many lines have passed after each."""
+    if separator == ALIGNED:
+        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+    csv.field_size_limit(LONGEST_CELL)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], []
+    for row in reader:
+        rows.append(row)
+        ends.append(reader.line_num)
+    return rows, ends
+
+
+def _find_separator(lines: Sequence[str], expected: Collection[str]) -> str:
+    """The one that cuts the most rows into the same number of cells. Spaces also occur within
+    cells, so they count only if the others leave the header unread, or the rows ragged at tabs."""
+
+    def agreement(separator: str) -> int:
+        if separator != ALIGNED and not any(separator in line for line in lines):
+            return 0
+        widths = Counter(len(row) for row in split(lines, separator)[0] if len(row) > 1)
+        return max(widths.values(), default=0)
+
+    scores = {separator: agreement(separator) for separator in SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    has_tabs = best == "\t" and scores[best] > 0
+    if scores[best] == len(lines) or agreement(ALIGNED) <= scores[best]:
+        return best
+    is_read = not has_tabs and any(has_name(row, expected) for row in split(lines, best)[0])
+    return best if is_read else ALIGNED
 
 
 @contextmanager
@@ -74,31 +115,45 @@ def _plain_schema(
     rows = [row for row in body if len(row) == len(keys)]
     cells = pl.Series([cell for row in rows for cell in row], dtype=pl.String)
     is_text = cells.cast(pl.Float64, strict=False).is_null() & ~cells.is_in(["", "NA"])
-    if not rows or cells.filter(is_text).str.contains(rf"^[-+\d.]*\d[,{SPACES}]\d").any():
+    if not rows or cells.filter(is_text).str.contains(GROUPED).any():
         return None
     if doubts_points and not marks_shown(cells)["."]:
         return None
-    has_text = np.asarray(is_text.to_numpy().reshape(len(rows), -1).any(axis=0))
+    has_text = is_text.to_numpy().reshape(len(rows), -1).any(axis=0)
     return {
         key: pl.String if flag or key in text else pl.Float64
-        for key, flag in zip(keys, has_text, strict=True)
+        for key, flag in zip(keys, has_text | _may_be_codes(cells, len(rows)), strict=True)
     }
 
 
+def _may_be_codes(cells: pl.Series, rows: int) -> Flags:
+    """The columns with a leading zero, or digits of one width that may have it further down."""
+    widths = (cells.str.len_bytes() * cells.str.contains(r"^\d+$")).to_numpy().reshape(rows, -1)
+    is_blank = cells.is_in(["", "NA"]).to_numpy().reshape(rows, -1)
+    is_even = ((widths == widths.max(axis=0)) | is_blank).all(axis=0) & (widths.max(axis=0) > 1)
+    has_zero = cells.str.contains(CODE).to_numpy().reshape(rows, -1).any(axis=0)
+    return np.asarray(is_even | has_zero)
+
+
 def _as_cells(
-    lines: Iterator[str], separator: str, header: int, before: int, keys: list[str], file: str
+    lines: Iterator[str], separator: str, top: int, before: int, keys: list[str], file: str
 ) -> pl.DataFrame:
     """Every cell as text, by a parser that is slower but can say where a row goes wrong."""
     rows = split(chain(lines, ["\n"]), separator)[0]
     if rows[-1]:  # an open quote has swallowed even the blank line that was added
         raise InputError(f"Row {len(rows) + before} of {file} opens a quote and does not close it.")
-    rows = rows[header + 1 : -1]
+    rows = rows[top:-1]
     width = len(keys)
-    for number, row in enumerate(rows, header + before + 2):
+    for number, row in enumerate(rows, top + before + 1):
         if any(cell.strip() for cell in row[width:]):
             raise InputError(
                 f"Row {number} of {file} has {len(row)} cells, but the header has {width}. "
                 f"Put quotes around a cell that contains {separator!r}."
+            )
+        if separator == ALIGNED and 0 < len(row) < width:
+            raise InputError(
+                f"Row {number} of {file} has {len(row)} cells, but the header has {width}. Between "
+                "spaces, write NA for a missing value, and quote text that has a space."
             )
     cells = [cell for row in rows for cell in (row + [""] * (width - len(row)))[:width]]
     flat = pl.Series(cells, dtype=pl.String)
@@ -109,44 +164,34 @@ class Layout(NamedTuple):
     """What the top of a file says of all of it."""
 
     separator: str
-    header: int  # rows above the header
+    top: int  # rows before the data
     names: list[str]
-    top: str  # the text down to the end of the header
-    mark: str | None  # the decimal mark, if these rows show just one
+    top_text: str
+    mark: str | None  # the decimal mark, if the first rows show just one
 
 
 def _top_rows(
     lines: list[str], file: str, reading: Reading
 ) -> tuple[str, list[list[str]], list[int]]:
+    """The separator, the rows, and how many lines come before each row and after the last."""
     if any("\0" in line for line in lines):
         raise UnicodeError(f"{file} has null bytes")
-    separator = reading.separator or find_separator(lines)
-    return separator, *split(lines, separator)
-
-
-def _header(rows: list[list[str]], file: str, reading: Reading) -> tuple[int, list[str]]:
-    header = find_header(rows, reading.expected, file)
-    names = column_names(rows[header], rows[header + 1 :])
-    require_distinct([name for name in names if name], file)
-    return header, names
+    separator = reading.separator or _find_separator(lines, reading.expected)
+    rows, ends = split(lines, separator)
+    return separator, rows, [0, *ends]
 
 
 def find_layout(data: BinaryIO, file: str, reading: Reading) -> Layout:
     lines = _head(data, reading.encoding)
-    separator, rows, ends = _top_rows(lines, file, reading)
-    header, names = _header(rows, file, reading)
+    separator, rows, starts = _top_rows(lines, file, reading)
+    top, names = find_header(rows, reading, file)
     text = reading.text_keys(names)
-    cells = [
-        cell.strip()
-        for row in rows[header + 1 :]
-        for j, cell in enumerate(row)
-        if str(j) not in text
-    ]
+    cells = [cell.strip() for row in rows[top:] for j, cell in enumerate(row) if str(j) not in text]
     shown = [
         mark for mark, count in marks_shown(pl.Series(cells, dtype=pl.String)).items() if count
     ]
     mark = shown[0] if len(shown) == 1 else None
-    return Layout(separator, header, names, "".join(lines[: ends[header]]), mark)
+    return Layout(separator, top, names, "".join(lines[: starts[top]]), mark)
 
 
 def read_text(
@@ -155,8 +200,8 @@ def read_text(
 ) -> Table:  # fmt: skip
     """A whole file; or, given its layout, its top followed by one stretch of its rows."""
     lines = _head(data, reading.encoding)
-    separator, rows, ends = _top_rows(lines, file, reading)
-    header, names = (layout.header, layout.names) if layout else _header(rows, file, reading)
+    separator, rows, starts = _top_rows(lines, file, reading)
+    top, names = (layout.top, layout.names) if layout else find_header(rows, reading, file)
     keys, text = keys_for(names), reading.text_keys(names)
     is_whole = stretch == WHOLE
     decimal = reading.decimal or (layout.mark if layout and not is_whole else None)
@@ -165,15 +210,15 @@ def read_text(
         line.endswith("\r") or f'{separator} "' in line for line in lines
     )
     cells = None
-    if is_usual:
-        schema = _plain_schema(rows[header + 1 :], keys, text, doubts_points)
+    if is_usual and separator != ALIGNED:
+        schema = _plain_schema(rows[top:], keys, text, doubts_points)
         if schema and decimal != ",":
-            plain = _parse(data, schema, separator, ends[header])
+            plain = _parse(data, schema, separator, starts[top])
             if plain is not None:
-                return tidied(plain, names, header, file, stretch)
-        cells = _parse(data, dict.fromkeys(keys, pl.String), separator, ends[header])
+                return tidied(plain, names, top, file, stretch)
+        cells = _parse(data, dict.fromkeys(keys, pl.String), separator, starts[top])
     if cells is None:
         with _lines(data, reading.encoding) as stream:
-            cells = _as_cells(stream, separator, header, stretch.before, keys, file)
+            cells = _as_cells(stream, separator, top, stretch.before, keys, file)
     frame = with_numbers(cells, names, text, decimal, doubts_points, file, is_whole)
-    return tidied(frame, names, header, file, stretch)
+    return tidied(frame, names, top, file, stretch)

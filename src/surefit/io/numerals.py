@@ -5,19 +5,21 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
-from surefit.design.cells import parse_numbers
+from surefit.design.cells import CODE, parse_numbers
 from surefit.design.table import option
 from surefit.errors import InputError
 
 OTHER_MARK = {".": ",", ",": "."}
 SPACES = "'\u2019 \u00a0\u202f"
 # "1,234" is a little over one in Berlin and over a thousand in Boston.
-EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_BEFORE, _AFTER = r"^[+-]?(?:\p{Sc} ?[+-]?)?", r"(?:\s?[%\p{Sc}])?$"
+EITHER = rf"{_BEFORE}[1-9]\d{{0,2}}[.,]\d{{3}}{_AFTER}"
+GROUPED = rf"{_BEFORE}[\d.]*\d[,{SPACES}]\d[\d.,{SPACES}]*(?:[eE][+-]?\d+)?{_AFTER}"
 
 
 def _spelling(mark: str, groups: str) -> str:
     whole = rf"[1-9]\d{{0,2}}([{groups}]\d{{3}})+|\d*"
-    return rf"^[+-]?({whole})([{mark}]\d+)?([eE][+-]?\d+)?$"
+    return rf"{_BEFORE}({whole})([{mark}]\d+)?([eE][+-]?\d+)?{_AFTER}"
 
 
 def marks_shown(cells: pl.Series) -> dict[str, int]:
@@ -73,13 +75,17 @@ def with_numbers(
                 f"a decimal or thousands. Name the decimal mark: {option('decimal', '.')} or "
                 f"{option('decimal', ',')}."
             )
-    if mark == "," or cells.str.contains(rf"\d[,{SPACES}]\d").any():
+    if mark == "," or cells.str.contains(GROUPED).any():
         cells = _respelled(cells, mark, is_certain)
     numbers, stray = parse_numbers(cells)
-    strays = np.reshape(stray.to_numpy(), (len(open_), n)).sum(axis=1)
+    is_odd = stray | cells.str.contains(CODE).fill_null(False)
+    is_word = stray & ~cells.str.contains(_spelling(".", SPACES)).fill_null(False)
+    odd, words = (
+        np.reshape(one.to_numpy(), (len(open_), n)).sum(axis=1) for one in (is_odd, is_word)
+    )
     for k, j in enumerate(open_):
-        # Mostly numbers: respelled, so that the error to come points at the cell that is at fault.
-        if 2 * strays[k] <= n:
-            better = cells if strays[k] else numbers
+        # Mostly numbers: respelled, so that an error to come points at the cell that is at fault.
+        if 2 * words[k] <= n:
+            better = cells if odd[k] else numbers
             columns[j] = better.slice(k * n, n).alias(columns[j].name)
     return pl.DataFrame(columns)

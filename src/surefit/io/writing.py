@@ -6,11 +6,13 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from surefit.errors import InputError
+
+_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
 
 def require_writable(file: str | os.PathLike[str]) -> None:
@@ -21,47 +23,41 @@ def require_writable(file: str | os.PathLike[str]) -> None:
         raise InputError(f"The folder {str(path.parent)!r} does not exist. Create it first.")
 
 
-def write_text(file: str | os.PathLike[str], text: str) -> None:
-    """Replace `file` in one step, so that a failure leaves what was there."""
-    require_writable(file)
-    data = text.encode("utf-8", "backslashreplace")
-    if Path(file).exists() and not Path(file).is_file():  # a pipe or a device
-        Path(file).write_bytes(data)
-        return
-    path = Path(file).resolve()
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[str]]:
+    """A draft beside `path`, which takes its place in one step if all goes well."""
     draft = path.with_name(f".surefit-{secrets.token_hex(8)}")
     try:
-        with draft.open("xb") as stream:
+        with draft.open("x", **_TEXT) as stream:
             if path.exists():
                 shutil.copymode(path, draft)
-            stream.write(data)
+            yield stream
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(path)
     except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(file)) from None
+        error.filename = str(path) if error.filename == str(draft) else error.filename
+        raise
     finally:
         draft.unlink(missing_ok=True)
 
 
 @contextmanager
-def spooled(output: Path | None) -> Iterator[IO[str]]:
-    """Text of any length, which reaches `output` or standard output whole or not at all."""
-    is_file = output is not None and (output.is_file() or not output.exists())
-    home = output.resolve().parent if output and is_file else None
-    with tempfile.TemporaryDirectory(prefix=".surefit-", dir=home) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("w+", encoding="utf-8", errors="backslashreplace", newline="") as stream:
-            yield stream
-            stream.seek(0)
-            if output is None:
-                shutil.copyfileobj(stream, sys.stdout)
-            elif is_file:
-                os.fsync(stream.fileno())
-            else:  # a pipe or a device
-                with output.open("w", encoding="utf-8", newline="") as sink:
-                    shutil.copyfileobj(stream, sink)
-        if output and is_file:
-            if output.exists():
-                shutil.copymode(output, draft)
-            draft.replace(output.resolve())
+def atomic_output(file: str | os.PathLike[str] | None) -> Iterator[IO[str]]:
+    """Text of any length, which reaches `file` (None: standard output) whole or not at all."""
+    if file is not None:
+        require_writable(file)
+        if Path(file).is_file() or not Path(file).exists():
+            with _replacing(Path(file).resolve()) as stream:
+                yield stream
+            return
+    with tempfile.TemporaryFile("w+", **_TEXT) as stream:  # a pipe or a device cannot be replaced
+        yield stream
+        stream.seek(0)
+        with nullcontext(sys.stdout) if file is None else open(file, "w", **_TEXT) as sink:
+            shutil.copyfileobj(stream, sink)
+
+
+def write_text(file: str | os.PathLike[str], text: str) -> None:
+    with atomic_output(file) as stream:
+        stream.write(text)
