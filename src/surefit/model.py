@@ -136,6 +136,8 @@ class Model(Fit):
         The criterion along the path.
     comparison : tuple of Candidate
         Each penalty that was tried, at its best lambda.
+    cautions : tuple of str
+        What in the data may have spoiled the fit, each with the way out.
     path : Path or None
         The path that it lies on, which refers to the training data. None after `load`.
 

@@ -78,7 +78,9 @@ def summarize_table(table: PredictorTable, most: int | None) -> Text:
 def summarize(
     model: Fit, most: int | None, inference: bool | None, stability: bool | None, level: float
 ) -> Text:
-    lines = [wording.headline(model), "", *(_entry(*fact) for fact in wording.facts(model))]
+    lines = [wording.headline(model), ""]
+    lines += [_entry("Caution", printable(one)) for one in model.cautions]
+    lines += [_entry(*fact) for fact in wording.facts(model)]
     for i, note in enumerate(model.source.notes):
         lines.append(_entry("" if i else "Data", printable(note)))
     lines += ["", *_coefficients(model, most)]

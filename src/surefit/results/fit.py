@@ -60,6 +60,7 @@ class Fit(Predictor):
     reason: str = ""
     curve: Curve | None = None
     comparison: tuple[Candidate, ...] = ()
+    cautions: tuple[str, ...] = ()
 
     path: Annotated[SolvedPath | None, SavedAs(None, lambda _: None, lambda _: None)] = None
 

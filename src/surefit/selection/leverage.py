@@ -13,22 +13,32 @@ from surefit.solvers.rotated import compact
 from surefit.solvers.solution import Solution
 from surefit.threads import parallel_map, spans
 
+# A leverage within this of 1 is 1, but for rounding.
+INTERPOLATED = 1e-9
 
-def _ridge_leverages(objective: RowObjective, lambdas: Floats) -> Floats:
-    """(L, n): the sum over components of u_i^2 e / (e + lambda)."""
+
+def _ridge_parts(objective: RowObjective, lambdas: Floats) -> tuple[Floats, Floats]:
+    """(L, n) the residuals, and 1 less the leverages.
+
+    Each is what lies outside all components plus the share lambda / (e + lambda) of what lies in
+    them. As differences from y and from 1 they would lose every digit near interpolation.
+    """
     parts, matrix = spectrum_for(objective, lambdas), objective.matrix
-    basis = np.column_stack([parts.free, parts.vectors]).T
-    shares = np.column_stack(
-        [np.ones((len(lambdas), parts.free.shape[1])), parts.shrinkage(lambdas)]
-    )
-    if parts.matrix is matrix:
-        return np.asarray(shares @ basis**2)
-    everything = np.arange(objective.p)
-    recipes = np.linalg.lstsq(parts.matrix.columns(everything).T, basis.T)[0].T.astype(float)
-    groups = spans(len(basis), 64)
-    return np.asarray(
-        sum(shares[:, some] @ matrix.fitted(everything, recipes[some]) ** 2 for some in groups)
-    )
+    basis, free = np.column_stack([parts.free, parts.vectors]).T, parts.free.shape[1]
+    left = np.pad(lambdas[:, None] / (parts.values + lambdas[:, None]), [(0, 0), (free, 0)])
+    shares = np.vstack([left, np.ones(len(basis))])
+    scores, everything = basis @ parts.response, np.arange(objective.p)
+    if parts.matrix is not matrix:
+        basis = np.linalg.lstsq(parts.matrix.columns(everything).T, basis.T)[0].T.astype(float)
+    fitted, leverages = np.zeros((2, len(shares), matrix.shape[0]))
+    for some in spans(len(basis), 64):
+        vectors = basis[some] if parts.matrix is matrix else matrix.fitted(everything, basis[some])
+        fitted += (shares[:, some] * scores[some]) @ vectors
+        leverages += shares[:, some] @ vectors**2
+    outside = 1 - leverages[-1] - objective.options.fit_intercept * matrix.root_weights**2
+    is_apart = outside > INTERPOLATED
+    residuals = fitted[:-1] + is_apart * (objective.response - fitted[-1])
+    return residuals, leverages[:-1] + is_apart * outside
 
 
 def _leverages(objective: RowObjective, penalty: Penalty, solution: Solution) -> Floats:
@@ -66,22 +76,31 @@ def _left_out_deviances(
                 columns -= np.average(columns, axis=1, weights=fit.curvature)[:, None]
             root, kept = inverse_root(loss.hessian(fit, values[places]) + np.diag(curvatures))
             reach += np.sum((root @ columns[kept]) ** 2, axis=0)
+        reach /= loss.counts.clip(1)
         shift = fit.score * reach / (1 - fit.curvature * reach).clip(1e-3)
         deviances.append(loss.left_out_deviances(fit.eta + fit.intercept - shift))
-    return np.asarray((objective.n * loss.weights * deviances)[:, loss.weights > 0])
+    return np.asarray(
+        (np.count_nonzero(loss.weights) * loss.weights * deviances)[:, loss.weights > 0]
+    )
 
 
 def left_out_errors(objective: RowObjective, penalty: Penalty, solution: Solution) -> Floats:
-    """(L, n) squared errors, (r_i / (1 - h_i))^2, or deviances; times weights that average 1."""
+    """(L, n) squared errors, (r_i / (1 - h_i))^2, or deviances; times weights that average 1.
+
+    Of a row that stands for several observations, one is left out.
+    """
     if isinstance(objective, LikelihoodObjective):
         return _left_out_deviances(objective, penalty, solution)
     matrix, response = objective.matrix, objective.response
     if is_spectral(objective, penalty) and objective.options.factors.any():
-        leverages = _ridge_leverages(objective, solution.lambdas)
+        residuals, unexplained = _ridge_parts(objective, solution.lambdas)
     else:
-        leverages = _leverages(objective, penalty, solution)
-    unexplained = 1 - leverages - objective.options.fit_intercept * matrix.root_weights**2
-    residuals = response - matrix.fitted(solution.columns, solution.coef)
+        residuals = response - matrix.fitted(solution.columns, solution.coef)
+        unexplained = 1 - _leverages(objective, penalty, solution)
+        unexplained -= objective.options.fit_intercept * matrix.root_weights**2
+        unexplained[unexplained <= INTERPOLATED] = 0
+    counts, counted = objective.rows.counts.clip(1), matrix.root_weights > 0
+    unexplained = (unexplained + (counts - 1)) / counts
     # Where a row fits itself exactly the formula is 0 / 0; it is predicted by the mean.
-    errors = np.where(unexplained > 1e-9, residuals / unexplained.clip(1e-9), response) ** 2
-    return np.asarray(objective.n * errors[:, matrix.root_weights > 0])
+    errors = np.where(unexplained > 1e-24, residuals / unexplained.clip(1e-24), response) ** 2
+    return np.asarray(counted.sum() * errors[:, counted])
