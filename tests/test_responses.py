@@ -137,8 +137,14 @@ def test_labels_mean_binomial_and_rows_without_one_are_left_out(labels, classes)
     assert model.coef == pytest.approx(unpenalized(X[2:], sick[2:]).coef)
 
 
-def test_numbers_are_gaussian_unless_told_otherwise_and_booleans_may_be():
-    assert unpenalized(FRAME.select("a", "status"), "status").family == "gaussian"
+def test_numbers_but_0_and_1_are_gaussian_and_those_may_be():
+    status = FRAME["status"].to_numpy()
+    for data in FRAME.select("a"), X:
+        assert unpenalized(data, status + 1).family == "gaussian"
+        assert unpenalized(data, status, family="gaussian").family == "gaussian"
+        for y in status, status * 1.0, list(status):
+            model = unpenalized(data, y)
+            assert (model.family, model.classes) == ("binomial", (0, 1))
     assert unpenalized(FRAME.select("a"), ETA > 0, family="gaussian").family == "gaussian"
 
 
@@ -163,7 +169,7 @@ def test_every_form_of_a_survival_response_gives_one_fit():
         (np.arange(N) - 1, {"family": "poisson"}, "-1 at row 0.*negative"),
         (np.zeros(N), {"family": "poisson"}, "no counts"),
         (SURVIVAL * [1, 0], {"family": "cox"}, "no events"),
-        (SURVIVAL + 1, {"family": "cox"}, "1 for an event"),
+        (SURVIVAL * 2, {"family": "cox"}, "1 for an event"),
         (SURVIVAL * [-1, 1], {"family": "cox"}, "negative"),
         (ETA, {"family": "cox"}, "two columns"),
         (SURVIVAL, {"family": "cox", "strata": [None] + ["a"] * (N - 1)}, "no stratum at row 0"),

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from surefit.design.dataset import Dataset, Source, prepare
-from surefit.design.notes import copies_merged
-from surefit.design.response import is_pair_of_names
+from surefit.design.roles import checked
+from surefit.design.table import counted
 from surefit.errors import InputError
-from surefit.families import Cox, as_family, implied_family, with_ties
+from surefit.families import with_ties
 from surefit.large.moments import dataset_of, is_rowless
-from surefit.large.plan import Plan, require_gaussian
+from surefit.large.plan import Plan
 from surefit.model import Model, Path
 from surefit.objective.base import Objective
 from surefit.objective.copies import without_copies
@@ -32,37 +32,34 @@ from surefit.threads import serial_blas
 def _dataset(
     X: Any, y: Any, data: DataOptions, path: PathOptions, folds: Any = None, seed: int = 0,
     criterion: str | None = None,
-) -> tuple[Dataset, Any]:  # fmt: skip
-    """The data as numbers, and its folds."""
+) -> Dataset:  # fmt: skip
+    """The data as numbers."""
     as_options(1, None, None, tol=path.tol, max_size=path.max_size)  # before a pass over large data
-    family = None if data.family is None else as_family(data.family)
-    roles = data.missing, data.drop, data.categorical
     if is_rowless(X):
-        require_gaussian(Cox() if data.strata is not None or is_pair_of_names(y) else family)
-        plan = Plan(y, data.weights, data.offset, folds, *roles, seed, family)
-        return dataset_of(X, plan, path.fit_intercept, criterion)
-    dataset = prepare(
-        X, y, data.weights, data.offset, *roles, path.fit_intercept, folds, family, data.strata
-    )
-    return dataset, dataset.folds(folds)
+        return dataset_of(X, Plan(y, checked(data), folds, seed), path.fit_intercept, criterion)
+    return prepare(X, y, checked(data), path.fit_intercept, folds)
 
 
 def _objective(dataset: Dataset, data: DataOptions, path: PathOptions) -> tuple[Objective, Source]:
-    family = with_ties(dataset.family or implied_family(dataset.y), data.ties)
+    family = with_ties(dataset.family, data.ties)
     outcome = family.read(dataset.y, dataset.strata)
-    source = replace(dataset.source, classes=outcome.classes, stratum_labels=outcome.stratum_labels)
+    classes = dataset.source.classes or outcome.classes
+    source = replace(dataset.source, classes=classes, stratum_labels=outcome.stratum_labels)
     factors = dataset.by_term("penalty_factors", path.penalty_factors, 1.0)
     given = factors, dataset.bounds(path.bounds), path.standardize, path.fit_intercept
     if isinstance(dataset.X, SampleMoments):
         options = as_options(len(dataset.X.means) - 1, *given, path.tol, path.max_size)
         return from_moments(dataset.X, options), source
-    rows = as_rows(dataset.X, outcome.y, dataset.weights, dataset.offset)
+    vectors = dataset.weights, dataset.offset, dataset.counts, dataset.clusters, dataset.order
+    rows = as_rows(dataset.X, outcome.y, *vectors)
     options = as_options(rows.matrix.shape[1], *given, path.tol, path.max_size)
     objective = standardize(rows, options, family, outcome)
     if (weights := without_copies(objective)) is None:
         return objective, source
     merged = reweighted(objective, weights, rows.counts)
-    return merged, replace(source, notes=(*source.notes, copies_merged(objective.n - merged.n)))
+    copies = counted(objective.n - merged.n, "row")
+    note = f"Merged {copies} into others that are exactly the same, as weight."
+    return merged, replace(source, notes=(*source.notes, note))
 
 
 def _procedures(penalty: Any, gamma: Any) -> list[Procedure] | None:
@@ -131,7 +128,7 @@ def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options:
         as_grid_request(path.lambdas, path.n_lambdas, path.min_ratio),
         procedures,
     )
-    objective, source = _objective(_dataset(X, y, data, path)[0], data, path)
+    objective, source = _objective(_dataset(X, y, data, path), data, path)
     solution = procedure.solve(objective, procedure.grid(objective, request))
     return Path(procedure, objective, solution, source)
 
@@ -173,8 +170,8 @@ def fit(
         as_grid_request(path.lambdas, path.n_lambdas, path.min_ratio),
         as_tuning(asked),
     )
-    dataset, folds = _dataset(X, y, data, path, asked.folds, tuning.seed, tuning.criterion.name)
-    tuning = tuning if folds is None else replace(tuning, folds=folds)
+    dataset = _dataset(X, y, data, path, asked.folds, tuning.seed, tuning.criterion.name)
+    tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
     objective, source = _objective(dataset, data, path)
     choice = choose(objective, procedures, request, tuning)
     return Model.of(

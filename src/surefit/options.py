@@ -38,8 +38,12 @@ class DataOptions:
 
     family: Any = option(
         None, NAME, "str or Family", "gaussian, binomial, poisson or cox.",
-        "By default text or Boolean y is binomial, the names of two columns are Cox, and anything "
-        "else is Gaussian.",
+        "By default a y of two labels, Booleans or 0 and 1 is binomial, the names of two columns "
+        "are Cox, and anything else is Gaussian.",
+    )  # fmt: skip
+    positive_class: Any = option(
+        None, Flag("LABEL"), "label", "The class that is modelled; for Cox, the event's label.",
+        "By default the later of the two, in their declared or sorted order.",
     )  # fmt: skip
     ties: str = option("efron", NAME, "str", "For Cox: efron or breslow.")
     strata: Any = option(
@@ -50,9 +54,37 @@ class DataOptions:
         "The variance of y[i] is the noise variance over weights[i].",
     )  # fmt: skip
     offset: Any = option(None, COLUMN, "str or array", "A known part of the linear predictor.")
-    missing: str = option("error", Flag("HOW"), "str", "Missing predictors: error, drop or impute.")
+    exposure: Any = option(
+        None, COLUMN, "str or array", "The time or size that each count was observed over.",
+        "Its logarithm is an offset. It implies the Poisson family, and `predict` needs it too.",
+    )  # fmt: skip
+    counts: Any = option(
+        None, COLUMN, "str or array", "How many observations each row stands for.",
+        "The fit, its tuning and its inference are those of the repeated rows.",
+    )  # fmt: skip
+    trials: Any = option(
+        None, COLUMN, "str or array", "The trials, of which the response counts the successes.",
+        "It implies the binomial family.",
+    )  # fmt: skip
+    clusters: Any = option(
+        None, COLUMN, "str or array", "Labels of rows that belong together, such as one patient's."
+    )
+    ordered_by: Any = option(
+        None, COLUMN, "str or array", "Each row's place in time, as a number or a date."
+    )
+    missing: str | None = option(
+        None, Flag("HOW"), "str", "Missing predictors: indicate (default), impute, drop or error.",
+        '"indicate" fills in the mean and adds an indicator, and takes a blank category as a '
+        'level. For an array the default is "error".',
+    )  # fmt: skip
     drop: Any = option(None, COLUMNS, "str or list", "Columns to leave out.")
     categorical: Any = option(None, COLUMNS, "str or list", "Columns to take as categories.")
+    reference: Any = option(
+        None, Flag("COLUMN=LEVEL", list), "dict", "The baseline level of a categorical column."
+    )
+    date_order: str | None = option(
+        None, Flag("ORDER"), "str", "dmy or mdy, where dates such as 01/02/2024 leave it in doubt."
+    )
 
 
 @dataclass(frozen=True, eq=False)

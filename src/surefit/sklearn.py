@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from surefit.api import fit
 from surefit.arrays import Floats
 from surefit.checks import as_nonnegative
+from surefit.design.dataset import by_label
 from surefit.design.encoding import Column, Design
 from surefit.errors import InputError
 from surefit.families import Logit
@@ -31,7 +32,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     model_: Model
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, family: str) -> Model:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, family: str, columns: Any) -> Model:
+        """`columns` are the labels of the frame that X was, or None."""
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)
         weights = as_nonnegative("sample_weight", sample_weight, len(y))
@@ -43,6 +45,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             folds = None  # a search over criteria leaves `cv` set for all of them
         if not isinstance(seed, Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
+        names = None if columns is None else list(map(str, columns))
+        options["penalty_factors"] = by_label(
+            "penalty_factors", options["penalty_factors"], 1, names
+        )
+        if isinstance(sides := options["bounds"], tuple | list) and len(sides) == 2:
+            limits = zip(sides, (-np.inf, np.inf), strict=True)
+            options["bounds"] = tuple(by_label("bounds", *limit, names) for limit in limits)
         model = fit(X, y, family=family, weights=weights, folds=folds, seed=seed, **options)
         if hasattr(self, "feature_names_in_"):
             model = _named(model, self.feature_names_in_, weights @ X / weights.sum())
@@ -108,8 +117,9 @@ class SureRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose a model. Weights are precisions: row i has variance sigma^2 / sample_weight[i]."""
+        columns = getattr(X, "columns", None)
         X, y = validate_data(self, X, y, y_numeric=True, **_ACCEPTED)
-        model = self._fit(X, y, sample_weight, "gaussian")
+        model = self._fit(X, y, sample_weight, "gaussian", columns)
         self.coef_, self.intercept_ = model.coef, model.intercept
         self.noise_variance_ = model.noise_variance
         return self
@@ -164,6 +174,7 @@ class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Choose a model."""
+        columns = getattr(X, "columns", None)
         X, y = validate_data(self, X, y, **_ACCEPTED)
         check_classification_targets(y)
         classes = np.unique(y)
@@ -172,7 +183,7 @@ class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
                 f"Only binary classification is supported. y has {len(classes)} classes; wrap the "
                 "estimator in OneVsRestClassifier."
             )
-        model = self._fit(X, y, sample_weight, "binomial")
+        model = self._fit(X, y, sample_weight, "binomial", columns)
         self.classes_ = classes
         self.coef_, self.intercept_ = model.coef[None], np.array([model.intercept])
         return self

@@ -97,7 +97,8 @@ def test_a_mistake_gets_one_line_and_status_2(arguments, message):
 
 
 def test_advice_is_given_as_flags():
-    assert "--missing 'impute'" in run("fit", "-", "-t", "y", input="y,x\n1,\n2,3\n").stderr
+    result = run("fit", "-", "-t", "y", "--missing", "error", input="y,x\n1,\n2,3\n")
+    assert "--missing impute" in result.stderr
 
 
 def test_no_output_replaces_an_input_or_another_output(tmp_path):

@@ -51,7 +51,7 @@ def assert_same_json(result, expected):
     assert found["notes"] == wanted["notes"]
 
 
-@pytest.mark.parametrize("missing", ["drop", "impute"])
+@pytest.mark.parametrize("missing", ["drop", "impute", "indicate"])
 @pytest.mark.parametrize("form", WRITERS)
 def test_a_streamed_file_gives_the_fit_in_memory(tmp_path, form, missing):
     WRITERS[form](file := tmp_path / "data")
@@ -75,7 +75,7 @@ def test_a_folder_is_one_table(tmp_path):
     ("last", "message"),
     [
         ("about 3,1", "'about 3' at row 2002 of d.csv"),
-        (",1", "missing in column 'x' at row 2002 of d.csv"),
+        (",1", "'x' (1); one is at row 2002 of d.csv"),
         ("1,2,3", "Row 2002 of d.csv has 3 cells"),
         ('"1,2', "Row 2002 of d.csv opens a quote"),
         ("Total,5", "Row 2002 of d.csv starts with 'Total'"),
@@ -84,7 +84,7 @@ def test_a_folder_is_one_table(tmp_path):
 def test_a_fault_far_down_is_named_by_its_row(tmp_path, last, message):
     rows = "".join(f"{k / 8},{k % 7}\n" for k in range(2000))
     (file := tmp_path / "d.csv").write_text(f"x,y\n{rows}{last}\n")
-    result = run("fit", file, "-t y --stream")
+    result = run("fit", file, "-t y --stream --missing error")
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
 
@@ -121,6 +121,10 @@ def test_streamed_predictions_are_the_same_and_come_whole_or_not_at_all(tmp_path
     np.testing.assert_allclose(found["prediction"], expected["prediction"], rtol=0, atol=1e-6)
     before = output.read_bytes()
     file.write_text(TEXT.replace("Åre", "Lima"))
-    assert run(*predict, "--stream -o", output).exit_code == 2
-    assert run(*predict, "--stream").stdout == ""
+    assert run(*predict, "--stream --unseen error -o", output).exit_code == 2
+    assert run(*predict, "--stream --unseen error").stdout == ""
+    warned = run(*predict, "--stream").stderr
+    assert warned == run(*predict).stderr
+    assert warned.count("Warning") == 1
+    assert f"{TEXT.count('Åre')} of 400 rows" in warned
     assert (output.read_bytes(), len(list(tmp_path.iterdir()))) == (before, 3)

@@ -1,5 +1,3 @@
-import datetime
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -49,7 +47,7 @@ def test_a_frame_fits_as_its_indicators_do(make):
 def test_pandas_types_and_labels():
     frame = pd.DataFrame(columns())
     expected = lasso(frame).coef
-    typed = frame.convert_dtypes().astype({"city": "category"})
+    typed = frame.convert_dtypes().astype({"city": pd.CategoricalDtype(["Rome", "Bern", "Oslo"])})
     assert lasso(typed).coef == pytest.approx(expected)
     assert lasso(frame.astype(object)).coef == pytest.approx(expected)
     assert lasso(frame.drop(columns="y"), frame["y"]).coef == pytest.approx(expected)
@@ -62,16 +60,13 @@ def test_a_categorical_type_makes_levels_but_excuses_no_identifier():
     frame = pd.DataFrame(columns())
     codes = frame.assign(age=pd.Categorical([7, 8, 9] * 20), size=pd.cut(frame["size"], [-9, 0, 9]))
     assert {"age[8]", "age[9]", "size[(0, 9]]"} < set(lasso(codes).names)
-    with pytest.raises(sf.InputError, match="identifier"):
-        lasso(frame.assign(id=pd.Categorical(range(N))))
-    with pytest.raises(sf.InputError, match="dates"):
-        lasso(frame.assign(month=pd.period_range("2020", periods=N, freq="M")))
+    assert lasso(frame.assign(id=pd.Categorical(range(N)))).names == lasso(frame).names
+    monthly = lasso(frame.assign(month=pd.period_range("2020", periods=N, freq="M")))
+    assert monthly.names[-3:] == ("month[years]", "month[season sin]", "month[season cos]")
 
 
-def test_misaligned_or_leaked_responses_are_refused():
+def test_a_leaked_response_is_refused():
     frame = pd.DataFrame(columns())
-    with pytest.raises(sf.InputError, match="another order"):
-        lasso(frame.drop(columns="y"), frame["y"].sort_values())
     with pytest.raises(sf.InputError, match="still holds the response"):
         lasso(frame, frame["y"])
 
@@ -94,11 +89,11 @@ def test_missing_predictors(make):
     data["size"][3], data["city"][4] = None, None
     frame, rest = make(data), np.setdiff1d(np.arange(N), [3, 4])
     with pytest.raises(sf.InputError, match=r"'size' \(1\), 'city' \(1\).*row 3.*drop.*impute"):
-        lasso(frame)
+        lasso(frame, missing="error")
     dropped = lasso(frame, missing="drop")
     assert dropped.coef == pytest.approx(lasso(X[rest], y[rest]).coef)
     with pytest.raises(sf.InputError, match="missing"):
-        dropped.predict(frame)
+        dropped.predict(frame, missing="error")
     assert np.flatnonzero(np.isnan(dropped.predict(frame, missing="drop"))).tolist() == [3, 4]
     X[3, 0], X[4, 1:3] = np.delete(X[:, 0], 3).mean(), np.delete(X[:, 1:3], 4, 0).mean(axis=0)
     imputed = lasso(frame, missing="impute")
@@ -135,12 +130,11 @@ def test_absent_columns_and_unseen_levels_are_named():
     [
         ([*map(str, range(N - 1)), "about 3"], "'about 3' at row 59"),
         (["1", "2"] * (N // 2 - 1) + ["1", "two"], "'two' at row 59"),
-        ([f"{i % 4} kg" for i in range(N)], "'0 kg' at row 0"),
-        ([f"${i % 4}" for i in range(N)], "not a plain number"),
-        ([f"patient-{i}" for i in range(N)], "identifier"),
-        ([f"2024-01-0{1 + i % 3}" for i in range(N)], "dates"),
-        ([f"{1 + i % 3} March 2024" for i in range(N)], "dates"),
-        ([datetime.date(2024, 1, 1 + i % 3) for i in range(N)], "dates"),
+        ([f"{i} {'kg' if i % 4 else 'lb'}" for i in range(N)], "'0 lb' at row 0"),
+        ([f"{i}%" for i in range(N - 1)] + ["0.3"], "not a plain number"),
+        (["1,200", "950"] * (N // 2), "'1,200' at row 0"),
+        ([f"2024-01-{1 + i % 28}" for i in range(N - 1)] + ["soon"], "'soon' at row 59.*a date"),
+        ([f"0{1 + i % 3}/05/2024" for i in range(N)], "'01/05/2024' at row 0.*date_order"),
         ([float("inf")] + [1.0] * (N - 1), "infinity at row 0"),
     ],
 )
@@ -156,7 +150,7 @@ def test_real_categories_are_not_taken_for_numbers_or_gaps():
     assert {"class[2nd]", "pool[Small]"} < set(lasso(pl.DataFrame(columns() | extra)).names)
     frame = pl.DataFrame(columns() | {"region": ["EU", "NA"] * 30, "code": [1, 2, 3] * 20})
     with pytest.raises(sf.InputError, match="missing"):
-        lasso(frame)
+        lasso(frame, missing="error")
     model = sf.fit(frame, "y", "ridge", categorical=["region", "code"])
     assert model.names[-3:] == ("region[NA]", "code[2]", "code[3]")
     as_floats = frame.with_columns(pl.col("code").cast(pl.Float64))
@@ -192,7 +186,8 @@ def test_options_follow_their_rows_and_columns():
         lasso(frame, penalty_factors={"citty": 0})
 
 
-def test_fold_labels_in_another_order_than_the_frame_are_refused():
+def test_fold_labels_follow_the_index():
     frame = pd.DataFrame({"x": np.arange(12.0) ** 2, "y": np.sin(np.arange(12))})
-    with pytest.raises(sf.InputError, match="folds has the index of X in another order"):
-        sf.fit(frame, "y", folds=pd.Series(np.arange(12) % 3).sort_values())
+    labels = pd.Series(np.arange(12) % 3)
+    curves = [lasso(frame, folds=one).curve.values for one in (labels, labels.sort_values())]
+    assert np.array_equal(*curves)

@@ -13,6 +13,7 @@ import surefit as sf
 from surefit.design.dataset import prepare
 from surefit.io.files import read_table
 from surefit.io.reading import Reading
+from surefit.options import DataOptions
 
 CLEAN = "y,size,kind\n1.5,1200.25,a\n2.5,3,b\n-4,0.5,a\n8,2500,b\n"
 Y, X = [1.5, 2.5, -4, 8], [[1200.25, 0], [3, 1], [0.5, 0], [2500, 1]]
@@ -23,7 +24,9 @@ LINES = CLEAN.splitlines()
 def read(tmp_path, content, missing="error", **reading):
     file = tmp_path / "data [1].csv"
     file.write_bytes(content.encode() if isinstance(content, str) else content)
-    return prepare(read_table(str(file), Reading(["y"], **reading)), "y", missing=missing)
+    return prepare(
+        read_table(str(file), Reading(["y"], **reading)), "y", DataOptions(missing=missing)
+    )
 
 
 def parquet():

@@ -46,7 +46,7 @@ def test_moments_of_fewer_rows_than_columns_give_the_same_path_and_noise():
     assert_same_fit(model, expected)
 
 
-@pytest.mark.parametrize("missing", ["drop", "impute"])
+@pytest.mark.parametrize("missing", ["drop", "impute", None])
 @pytest.mark.parametrize("intercept", [True, False])
 def test_chunks_with_their_own_levels_and_gaps_are_encoded_as_one_table(missing, intercept):
     frame = untidy_frame(shift=1e9 * intercept).drop("void", "code")
@@ -126,7 +126,7 @@ def test_version_1_is_still_read():
     [
         (lambda text: text[:200], "damaged"),
         (lambda text: text.replace('"count": 4', '"count": 5'), "checksum"),
-        (lambda text: text.replace('"version": 1', '"version": 2'), "Upgrade"),
+        (lambda text: text.replace('"version": 1', '"version": 3'), "Upgrade"),
         (lambda text: json.dumps([text]), "does not hold saved moments"),
     ],
 )

@@ -29,7 +29,7 @@ def test_arrays_chunked_in_any_way_give_the_fit_in_memory(criterion, shift):
     assert_same_fit(sf.fit(*lazy, **options), sf.fit(X, y, **options))
 
 
-@pytest.mark.parametrize("missing", ["drop", "impute"])
+@pytest.mark.parametrize("missing", ["drop", "impute", None])
 def test_a_frame_with_categories_and_gaps_gives_the_fit_in_memory(missing):
     frame = untidy_frame().to_pandas()
     options = {"weights": "w", "folds": "fold", "criterion": "cv", "missing": missing}
@@ -43,7 +43,7 @@ def test_y_may_be_partitioned_in_another_way_or_not_at_all():
     frame = untidy_frame().select("x1", "city", "y").drop_nulls().to_pandas()
     X, y = frame.drop(columns="y"), frame["y"]
     lazy = dd.from_pandas(X, 5).astype({"city": "category"})
-    expected = sf.fit_path(X, y).coef
+    expected = sf.fit_path(X.astype({"city": "category"}), y).coef
     for given in (dd.from_pandas(y, 5), dd.from_pandas(y, 3), y):
         np.testing.assert_allclose(sf.fit_path(lazy, given).coef, expected, rtol=0, atol=1e-8)
     lengthless = sf.fit_path(lazy[["x1"]].values, dd.from_pandas(y, 5).values)

@@ -4,9 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from surefit import api
+from surefit.design.cells import numbers_of
+from surefit.design.response import family_of_column, is_zero_or_one
+from surefit.design.roles import checked
+from surefit.design.table import Table
 from surefit.errors import InputError
 from surefit.model import Model
-from surefit.options import TuningOptions
+from surefit.objective.base import MANY_COLUMNS
+from surefit.options import DataOptions, TuningOptions
 from surefit.penalties import as_penalty
 
 UNEVEN = " The noise varies with the predictors in the first chunk of the file, so CV was used."
@@ -45,9 +50,18 @@ class Rule:
         asked = self.tuning
         return (asked.criterion, asked.folds, self.mfdr, asked.noise_variance) == (None,) * 4
 
-    @property
-    def is_leave_one_out(self) -> bool:
-        return str(self.tuning.criterion).lower() == "loo"
+    def needs_rows(self, y: Any, roles: DataOptions, first: Table) -> bool:
+        """Whether a file's first chunk shows work that moments cannot do."""
+        is_wide, criterion = len(first.names) > MANY_COLUMNS, str(self.tuning.criterion).lower()
+        of_rows = roles.clusters or roles.ordered_by or roles.positive_class
+        if is_wide or criterion == "loo" or of_rows or not isinstance(y, str):
+            return True
+        if family := checked(replace(roles, reference=None)).family:
+            return not family.is_quadratic
+        name = first.find(y)
+        return bool(family_of_column(first, name).n_classes) or is_zero_or_one(
+            numbers_of(first, name)
+        )
 
     def fit(self, data: Any, y: Any, penalty: Any, is_uneven: bool, **options: Any) -> Model:
         asked = self.tuning

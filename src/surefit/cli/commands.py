@@ -1,6 +1,7 @@
 """`surefit fit` and `surefit predict`."""
 
 from dataclasses import replace
+from functools import partial
 from inspect import Parameter
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,8 +10,7 @@ import typer
 from typer import Argument, Option
 
 from surefit.cli import sources, values
-from surefit.cli.console import check_outputs, plain_errors, progress
-from surefit.errors import InputError
+from surefit.cli.console import Recorded, check_outputs, plain_errors, progress
 from surefit.options import DataOptions, PathOptions, TuningOptions, declared, signed, taken
 
 app = typer.Typer(
@@ -28,12 +28,13 @@ def _option(metavar: str, text: str, *flags: str) -> Any:
 
 File = Annotated[
     str,
-    Argument(metavar="FILE", help="CSV, TSV, gzip, Parquet, xlsx, a folder; - for standard input."),
+    Argument(metavar="FILE", help="CSV, Parquet, xlsx and more; a folder; - for standard input."),
 ]
-Separator = Annotated[str | None, _option("CHAR", "Between cells, if not , ; | or a tab.")]
+Separator = Annotated[str | None, _option("CHAR", "Between cells, if not , ; | tabs or spaces.")]
 Decimal = Annotated[str | None, _option("MARK", ". or , where the file leaves it in doubt.")]
 TextEncoding = Annotated[str, _option("NAME", "Of a text file.")]
 Sheet = Annotated[str | None, _option("NAME", "Of a workbook with several.")]
+Header = Annotated[bool, Option(help="Without one, the columns are x0, x1 and so on.")]
 Streaming = Annotated[
     bool | None, Option("--stream/--no-stream", help="Read in chunks; by default, if large.")
 ]
@@ -76,9 +77,10 @@ def _flags(function: Any) -> Any:
     return signed(function, extra)
 
 
-@app.command()
+@app.command(cls=Recorded)
 @_flags
 def fit(
+    context: typer.Context,
     file: File,
     target: Annotated[str, _option("COLUMN", "The response; for cox, the time.", "--target", "-t")],
     event: Annotated[
@@ -100,6 +102,7 @@ def fit(
     decimal: Decimal = None,
     encoding: TextEncoding = "utf-8",
     sheet: Sheet = None,
+    header: Header = True,
     stream: Streaming = None,
     scheduler: Scheduler = None,
     save: Annotated[Path | None, _option("FILE", "Write the model as JSON, for predict.")] = None,
@@ -109,82 +112,29 @@ def fit(
     **options: Any,
 ) -> None:
     """Fit a table and choose a model. Lists are separated by commas."""
-    with plain_errors():
+    with plain_errors(context):
         with progress() as step:
             from surefit.checks import as_positive
             from surefit.cli.choosing import Rule, penalties
-            from surefit.design.response import family_of_column
-            from surefit.families import Cox, Family, as_family
             from surefit.io.writing import write_text
-            from surefit.objective.base import MANY_COLUMNS
             from surefit.report import summary
 
             check_outputs(sources.inputs(file), save=save, report=report, coefficients=coefficients)
             rule = Rule(taken(TuningOptions, options), mfdr)
-            data_options, path_options = taken(DataOptions, options), taken(PathOptions, options)
-            drop, categorical, strata = (
-                data_options.drop,
-                data_options.categorical,
-                data_options.strata,
-            )
+            path = values.path_options(taken(PathOptions, options), lower, upper)
             level = as_positive("--level", level, below=1)
-            named = (
-                as_family(data_options.family)
-                if data_options.family
-                else None
-                if event is None
-                else Cox()
-            )
-            factors = values.by_name("--penalty-factors", path_options.penalty_factors)
-            if isinstance(factors, float):
-                raise InputError("--penalty-factors takes NAME=NUMBER pairs, such as age=0.")
             compared = penalties(values.items(penalty), l1_ratio)
-
-            def family_of(first: Any) -> Family:
-                return named or family_of_column(first, first.find(target))
-
-            def needs_rows(first: Any) -> bool:
-                is_wide = len(first.names) > MANY_COLUMNS
-                return is_wide or rule.is_leave_one_out or not family_of(first).is_quadratic
-
+            y, roles = target if event is None else (target, event), taken(DataOptions, options)
             step("Reading")
-            as_written = [*(categorical or ()), *(drop or ()), *([strata] if strata else ())]
-            text = [*as_written, *values.items(as_written)]
-            reading = sources.reading([target], text, separator, decimal, encoding, sheet)
+            text = values.as_written(roles)
+            reading = sources.reading([target], text, separator, decimal, encoding, sheet, header)
+            needs_rows = partial(rule.needs_rows, y, roles)
             data, table = sources.opened(file, reading, stream, scheduler, step, needs_rows)
             if data is table:
                 step(f"Fitting {len(table):,} rows (the first run also compiles the solver)")
-            roles: dict[str, Any] = {
-                "drop": values.items(drop, table.match),
-                "categorical": values.items(categorical, table.match),
-                "missing": data_options.missing,
-                "weights": data_options.weights,
-                "offset": data_options.offset,
-            }
-            may_switch = data is not table and rule.is_default and family_of(table).is_quadratic
-            model = rule.fit(
-                data,
-                target if event is None else (target, event),
-                compared,
-                may_switch and sources.is_uneven(table, target, roles),
-                **vars(
-                    replace(
-                        data_options,
-                        family=family_of(table),
-                        ties=data_options.ties.lower(),
-                        **roles,
-                    )
-                ),
-                **vars(
-                    replace(
-                        path_options,
-                        gamma=values.numbers("--gamma", path_options.gamma),
-                        penalty_factors=factors,
-                        bounds=(values.by_name("--lower", lower), values.by_name("--upper", upper)),
-                        lambdas=values.numbers("--lambdas", path_options.lambdas),
-                    )
-                ),
-            )
+            roles = values.data_options(roles, table.match)
+            is_uneven = data is not table and rule.is_default and sources.is_uneven(table, y, roles)
+            model = rule.fit(data, y, compared, is_uneven, **vars(roles), **vars(path))
             step("Writing")
             if save:
                 model.save(save)
@@ -214,14 +164,16 @@ def predict(
     strata: Strata = None,
     keep: Annotated[Many, _option("COLUMNS", "Copy these to the output, such as an id.")] = None,
     missing: Annotated[
-        str | None, _option("HOW", "error, impute, or drop for an empty prediction.")
+        str | None, _option("HOW", "impute, error, or drop for an empty prediction.")
     ] = None,
-    unseen: Annotated[str, _option("HOW", "A new level: error or average.")] = "error",
+    unseen: Annotated[str | None, _option("HOW", "A new level: average or error.")] = None,
     offset: Annotated[str | None, _option("COLUMN", "If not the one named in the fit.")] = None,
+    exposure: Annotated[str | None, _option("COLUMN", "If not the one named in the fit.")] = None,
     separator: Separator = None,
     decimal: Decimal = None,
     encoding: TextEncoding = "utf-8",
     sheet: Sheet = None,
+    header: Header = True,
     stream: Streaming = None,
     scheduler: Scheduler = None,
 ) -> None:
@@ -232,6 +184,7 @@ def predict(
         check_outputs([model_file, *sources.inputs(file)], output=output)
         with atomic_output(output) as sink, progress() as step:
             from surefit.cli.predictions import CsvPredictor
+            from surefit.design.matching import Averaged
             from surefit.model import load
             from surefit.report.summary import as_csv
 
@@ -240,16 +193,20 @@ def predict(
             text = [*(one.name for one in columns if one.levels), *values.items(keep)]
             text += filter(None, [strata or model.source.strata])
             given = {
-                "offset": offset, "missing": missing, "unseen": unseen, "strata": strata,
-                "times": values.numbers("--times", times), "threshold": threshold,
+                "offset": offset, "exposure": exposure, "missing": missing, "unseen": unseen,
+                "strata": strata, "times": values.numbers("--times", times), "threshold": threshold,
             }  # fmt: skip
             options = {name: value for name, value in given.items() if value is not None}
             predictor = CsvPredictor(model, kind or ("survival" if times else "mean"), options)
             step("Reading")
             expected = [one.name for one in columns] or model.names
-            reading = sources.reading(expected, text, separator, decimal, encoding, sheet)
+            reading = sources.reading(expected, text, separator, decimal, encoding, sheet, header)
             data, table = sources.opened(file, reading, stream, scheduler, step)
             kept = tuple(table.find(name) for name in values.items(keep, table.match))
             predictor = replace(predictor, kept=kept)
             sink.write(as_csv([*kept, *predictor.columns], ()))
-            sink.writelines([predictor(table)] if data is table else data.map(predictor))
+            averaged = Averaged()
+            for lines, more in [predictor(table)] if data is table else data.map(predictor):
+                sink.write(lines)
+                averaged.add(more)
+            averaged.report(model.source.encoding)

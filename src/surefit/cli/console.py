@@ -3,30 +3,69 @@
 import io
 import os
 import re
+import shlex
 import sys
 import warnings
+from ast import literal_eval
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
 import typer
+from typer.core import TyperCommand
 
 from surefit.errors import InputError
 
 MISTAKE, FAILURE = 2, 1  # exit statuses: the input is at fault; the system refused
 
 
+class Recorded(TyperCommand):
+    """A command that keeps its arguments as they were typed, to offer them back corrected."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["typed"] = list(args)
+        return super().parse_args(ctx, args)
+
+
+def _flag(name: str, value: Any) -> str:
+    """An option of the library, as it is typed in a shell."""
+    name = name.replace("_", "-")
+    if value is False:
+        return f"--no-{name}"
+    words = map(str, value if isinstance(value, list) else [value])
+    return " ".join(f"--{name} {shlex.quote(word)}" for word in words)
+
+
+def _respelled(advice: re.Match[str]) -> str:
+    try:
+        return _flag(advice[1], literal_eval(advice[2]))
+    except (SyntaxError, ValueError):  # a user's text that only looks like advice
+        return advice[0]
+
+
 def say(kind: str, message: object) -> None:
     """To standard error, with the library's `name=value` advice spelled as flags."""
     from surefit.report.wording import printable
 
-    text = re.sub(r"`(\w+)=(.+?)`", r"--\1 \2", str(message))
-    print(f"{kind}: {printable(text)}", file=sys.stderr)
+    text = re.sub(r"`(\w+)=(.+?)`", _respelled, str(message))
+    text = re.sub(r"`(exposure|missing|offset|strata|trials)`", r"--\1", text)
+    print(f"{kind}:", "\n".join(map(printable, text.split("\n"))), file=sys.stderr)
+
+
+def _corrected(error: InputError, context: typer.Context | None) -> str:
+    """The message; for the faults of a table, with the whole command that gets past them."""
+    from surefit.design.learning import TableError
+
+    if not (isinstance(error, TableError) and context):
+        return str(error)
+    flags = " ".join(_flag(name, value) for name, value in error.fixes.items())
+    command = f"{context.command_path} {shlex.join(context.meta['typed'])} {flags}"
+    return f"{error.faults}\nTo fit the table as it is:\n  {command}"
 
 
 @contextmanager
-def plain_errors() -> Iterator[None]:
+def plain_errors(context: typer.Context | None = None) -> Iterator[None]:
     """Turn what the user can put right into one message and an exit status."""
 
     def show(message: Any, *_: Any, **__: Any) -> None:
@@ -37,10 +76,11 @@ def plain_errors() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = show
+            warnings.simplefilter("default", UserWarning)
             yield
         sys.stdout.flush()
     except InputError as error:
-        say("Error", error)
+        say("Error", _corrected(error, context))
         raise typer.Exit(MISTAKE) from None
     except BrokenPipeError:
         raise  # Typer ends quietly, as befits `| head`

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from surefit.cli import values
 from surefit.cli.console import Step
 from surefit.errors import InputError
+from surefit.options import DataOptions
 
 if TYPE_CHECKING:
     from surefit.design.table import Table
@@ -25,12 +26,12 @@ def inputs(file: str) -> list[str]:
 
 def reading(
     expected: Sequence[str], text: Sequence[str], separator: str | None, decimal: str | None,
-    encoding: str, sheet: str | None,
+    encoding: str, sheet: str | None, has_header: bool,
 ) -> "Reading":  # fmt: skip
     from surefit.io.reading import Reading
 
-    separator = "\t" if separator in ("tab", r"\t") else separator
-    return Reading(expected, text, separator, decimal, values.encoding(encoding), sheet)
+    separator = {"tab": "\t", r"\t": "\t", "space": " "}.get(separator or "", separator)
+    return Reading(expected, text, separator, decimal, values.encoding(encoding), sheet, has_header)
 
 
 def opened(
@@ -43,7 +44,7 @@ def opened(
     """
     from surefit.io.chunks import size_in_memory
     from surefit.io.files import read_table
-    from surefit.large.files import FileStream
+    from surefit.large.streams import FileStream
 
     path = Path(file)
     if file == "-" and sys.stdin.isatty():
@@ -65,15 +66,15 @@ def opened(
     return table, table
 
 
-def is_uneven(first: "Table", target: str, roles: dict[str, Any]) -> bool:
+def is_uneven(first: "Table", y: Any, roles: DataOptions) -> bool:
     """Whether the first chunk shows noise that would turn a fit in memory from SURE to CV."""
     from surefit.api import fit_path
     from surefit.selection.heteroscedasticity import noise_follows_leverage
     from surefit.threads import serial_blas
 
     try:
-        objective = fit_path(first, target, n_lambdas=1, family="gaussian", **roles).objective
+        objective = fit_path(first, y, n_lambdas=1, **vars(roles)).objective
         with serial_blas():
-            return bool(noise_follows_leverage(objective))
+            return objective.family.is_quadratic and bool(noise_follows_leverage(objective))
     except InputError:
         return False  # whether the whole table is at fault is for the pass to say

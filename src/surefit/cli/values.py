@@ -2,8 +2,10 @@
 
 import codecs
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from surefit.errors import InputError
+from surefit.options import DataOptions, PathOptions
 
 
 def items(
@@ -36,6 +38,42 @@ def by_name(flag: str, given: Sequence[str] | None) -> dict[str, float] | float 
     if not all(sign for _, sign, _ in pairs):
         raise InputError(f"{flag} takes one number, or NAME=NUMBER pairs, but not both.")
     return {name: _number(flag, text) for name, _, text in pairs} or None
+
+
+def path_options(
+    typed: PathOptions, lower: list[str] | None, upper: list[str] | None
+) -> PathOptions:
+    factors = by_name("--penalty-factors", typed.penalty_factors)
+    if isinstance(factors, float):
+        raise InputError("--penalty-factors takes NAME=NUMBER pairs, such as age=0.")
+    return replace(
+        typed,
+        gamma=numbers("--gamma", typed.gamma),
+        lambdas=numbers("--lambdas", typed.lambdas),
+        penalty_factors=factors,
+        bounds=(by_name("--lower", lower), by_name("--upper", upper)),
+    )
+
+
+def as_written(typed: DataOptions) -> list[str]:
+    """The columns whose cells are labels, even if they look like numbers."""
+    names = [*(typed.categorical or ()), *(typed.drop or ())]
+    return [*names, *items(names), *filter(None, [typed.strata, typed.clusters])]
+
+
+def data_options(typed: DataOptions, is_column: Callable[[str], object]) -> DataOptions:
+    pairs = [
+        one.partition("=") for one in items(typed.reference, lambda text: text.count("=") == 1)
+    ]
+    if not all(sign for _, sign, _ in pairs):
+        raise InputError("--reference takes COLUMN=LEVEL pairs, such as smoke=never.")
+    return replace(
+        typed,
+        ties=typed.ties.lower(),
+        drop=items(typed.drop, is_column),
+        categorical=items(typed.categorical, is_column),
+        reference={name: level for name, _, level in pairs},
+    )
 
 
 def encoding(name: str) -> str:

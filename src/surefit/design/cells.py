@@ -1,183 +1,179 @@
-"""What the cells of a column mean: numbers, categories, or something to ask the user about."""
+"""What the cells of one column say, as numbers or as labels."""
 
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy import sparse
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices
 from surefit.design.table import Table, option
 from surefit.errors import InputError
 
 # In lower case. Among categories "None" and "-" are often real answers; among numbers they are not.
 NO_CATEGORY = ["", "na", "n/a", "#n/a", "<na>", "nan", "null"]
 NO_NUMBER = [*NO_CATEGORY, "n.a.", "none", "missing", ".", "-", "--", "\u2013", "\u2014", "?"]
-# Text with more levels than this, or with hardly a repeat, is a category only if the user says so.
-MOST_LEVELS, FEW_LEVELS = 50, 5
-
+BLANK = ""  # the label of a missing value; no other label is empty
+MISSING_CODE, UNSEEN_CODE = -1, -2
 CODE = r"^0\d+$"  # a leading zero, which no measurement has
-_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-DATE = (
-    r"(?i)^(\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}[-/]\d\d$|\d{1,2}:\d\d"
-    rf"|(\d{{1,2}}[-. ]+)?{_MONTH}[-., ]+\d)"
+# So few different values may be named classes, such as "2WD" or "3+", however like numbers.
+FEW_VALUES = 12
+_UNIT = (
+    r"^[-+\u2212]?(\p{Sc})\s?[-+]?[\d.]"
+    r"|^[-+\u2212]?[\d.,]*\d\s?([\p{Sc}%]|[\p{L}\u00b0][\p{L}/]{0,7})$"
 )
-# A number with grouping, a currency or a unit: "1,200", "$5", "(3.1)", "12 kg".
-DRESSED_NUMBER = r"^[^\p{L}\d]{0,3}\d[\d.,'\s]*\D{0,12}$"
 
 
-def _trimmed(cells: pl.Series) -> pl.Series:
+def trimmed(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.strip_chars().fill_null("")
 
 
-def parse_numbers(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+def _is_currency(unit: str) -> bool:
+    return bool(pl.Series([unit]).str.contains(r"\p{Sc}")[0])
+
+
+def _without(unit: str, text: pl.Series) -> pl.Series:
+    """Commas in "$1,200" are thousands. In euros they may be decimal."""
+    sign = re.escape(unit.lower())
+    ends = rf"^([-+]?){sign}\s?|\s?{sign}$" if _is_currency(unit) else rf"()\s?{sign}$"
+    bare = text.str.replace(ends, "$1")
+    if _is_currency(unit):
+        is_grouped = text.str.contains(r"^-?\p{Sc}\s?-?\d{1,3}(,\d{3})+(\.\d+)?$") & (unit != "€")
+        return bare.str.replace_all(",", "").zip_with(is_grouped, bare)
+    return bare
+
+
+def parse_numbers(cells: pl.Series, unit: str = "") -> tuple[pl.Series, pl.Series]:
     """Text as floats, and whether each cell is stray: neither a number nor a missing value."""
-    text = _trimmed(cells)
+    text = trimmed(cells)
     numbers = text.cast(pl.Float64, strict=False)
     failed = numbers.is_null().arg_true()
-    rest = text.gather(failed).str.to_lowercase().str.replace("\u2212", "-", literal=True)
-    second = rest.replace({"true": "1", "false": "0"}).cast(pl.Float64, strict=False)
     stray = pl.zeros(len(text), pl.Boolean, eager=True)
     if len(failed):
+        rest = text.gather(failed).str.to_lowercase().str.replace("\u2212", "-", literal=True)
+        bare = _without(unit, rest) if unit else rest.replace({"true": "1", "false": "0"})
+        second = bare.cast(pl.Float64, strict=False)
         numbers = numbers.scatter(failed, second)
         stray = stray.scatter(failed, second.is_null() & ~rest.is_in(NO_NUMBER))
     return numbers.fill_nan(None), stray
 
 
-def _cells(table: Table, name: str) -> pl.Series:
+def unit_of(distinct: pl.Series) -> str:
+    """The one currency or unit that these cells put on their numbers, or "" if there is none."""
+    text = trimmed(distinct)
+    plain, stray = parse_numbers(text)
+    first = text.filter(stray).head(1).str.extract_groups(_UNIT).struct.unnest().rows()
+    unit = next((one for row in first for one in row if one), "")
+    if not unit or parse_numbers(text, unit)[1].any():
+        return ""
+    if _is_currency(unit):
+        return unit
+    is_everywhere = not (plain != 0).any()  # beside "45%", a bare number may be a fraction
+    return unit if is_everywhere and (unit == "%" or len(text) > FEW_VALUES) else ""
+
+
+def cells_of(table: Table, name: str) -> pl.Series:
     cells = table.column(name)
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
-        raise InputError(
-            f"Column {name!r} holds {cells.dtype}, not single numbers or labels. "
-            f"Leave it out with {option('drop', name)}."
-        )
+        raise InputError(f"Column {name!r} holds {cells.dtype}, not single numbers or labels.")
     return cells.cast(pl.Int64) if cells.dtype == pl.Duration else cells
 
 
-def _stray_error(table: Table, name: str, advice: str = "") -> InputError:
-    cells = _cells(table, name)
-    stray = parse_numbers(cells)[1].arg_true()
-    cell = str(cells[stray[0]])
-    others = f" (as are {len(stray) - 1:,} more)" if len(stray) > 1 else ""
+def stray_cell(table: Table, name: str, stray: pl.Series, wanted: str = "a plain number") -> str:
+    """A sentence on the first of the cells that are flagged, and how to mend it."""
+    rows = stray.arg_true()
+    cell = str(cells_of(table, name)[rows[0]])
+    others = f" (as are {len(rows) - 1:,} more)" if len(rows) > 1 else ""
+    found = f"Column {name!r} has {cell[:60]!r} at {table.place(rows[0])}"
+    advice = "Correct it, or leave the cell empty."
     if table.has_decimal_option and "," in cell and not any(map(str.isalpha, cell)):
-        marks = f"{option('decimal', ',')} or {option('decimal', '.')}"
-        advice = f" If it is a number, name the decimal mark: {marks}.{advice}"
-    return InputError(
-        f"Column {name!r} has {cell[:60]!r} at {table.place(stray[0])}, which is not a plain "
-        f"number{others}. Write the number alone, or leave the cell empty.{advice}"
-    )
+        advice = f"Name the decimal mark: {option('decimal', ',')} or {option('decimal', '.')}."
+    return f"{found}, which is not {wanted}{others}. {advice}"
 
 
-def numbers_of(table: Table, name: str) -> Floats:
-    """A column that must be numbers, with NaN for missing values."""
+def numbers_of(table: Table, name: str, unit: str | None = None) -> Floats:
+    """A column that must be numbers, with NaN for missing values. None stands for its own unit."""
     if name in table.numeric:
-        return np.array(table.column(name).cast(pl.Float64).to_numpy(), float)
-    if table.column(name).dtype.is_temporal():
+        values: Any = table.block([name])
+        return np.array(values.toarray() if sparse.issparse(values) else values, float)[:, 0]
+    cells = cells_of(table, name)
+    if cells.dtype.is_temporal():
         raise InputError(f"Column {name!r} holds dates or times. Turn it into numbers first.")
-    numbers, stray = parse_numbers(_cells(table, name))
+    numbers, stray = parse_numbers(cells, unit_of(cells.unique()) if unit is None else unit)
     if stray.any():
-        raise _stray_error(table, name)
-    return np.asarray(numbers.to_numpy(), float)
+        raise InputError(stray_cell(table, name, stray))
+    return np.array(numbers.to_numpy(), float)
 
 
-def _labels(cells: pl.Series, kept: Collection[str] | None) -> pl.Series:
-    """Null for a missing value. Spellings of one such as "NA" stay if in `kept`, or it is None."""
+def require_no_infinity(table: Table, name: str, values: Floats) -> None:
+    if np.isinf(values).any():
+        where = table.place(int(np.isinf(values).argmax()))
+        raise InputError(f"Column {name!r} has infinity at {where}. Remove or replace it.")
+
+
+def as_labels(cells: pl.Series, kept: Collection[str] | None) -> pl.Series:
+    """BLANK for a missing value. Spellings of one such as "NA" stay if in `kept`, or it is None."""
     if cells.dtype.is_float():
         cells = cells.fill_nan(None)
     # A code is one level, whether it was stored as 3 or as 3.0, as True or as "TRUE".
-    text = _trimmed(cells).str.replace(r"^(-?\d+)\.0$", "$1").str.normalize("NFC")
+    text = trimmed(cells).str.replace(r"^(-?\d+)\.0$", "$1").str.normalize("NFC")
     text = text.replace(["True", "TRUE", "False", "FALSE"], ["true", "true", "false", "false"])
-    absent = text == ""
-    if kept is not None:
-        absent |= text.str.to_lowercase().is_in(NO_CATEGORY) & ~text.is_in(list(kept))
-    return text.set(absent, None)
+    if kept is None:
+        return text
+    return text.set(text.str.to_lowercase().is_in(NO_CATEGORY) & ~text.is_in(list(kept)), BLANK)
 
 
-def codes_of(table: Table, name: str, levels: tuple[str, ...]) -> tuple[Floats, list[str]]:
-    """Each row's place in `levels`, NaN if missing and -1 if unseen; and the unseen labels."""
-    cells = _cells(table, name).cast(pl.String)
+def count_labels(cells: pl.Series, is_typed: bool, counts: Floats | None = None) -> dict[str, int]:
+    """How often each label occurs, in sorted order. Among typed categories "NA" is a label."""
+    if counts is None:
+        found = cells.alias("cell").value_counts()
+    else:
+        found = (
+            pl.DataFrame({"cell": cells, "count": counts.astype(np.int64)}).group_by("cell").sum()
+        )
+    found = found.with_columns(cell=as_labels(found["cell"], None if is_typed else ()))
+    return dict(found.group_by("cell").sum().sort("cell").iter_rows())
+
+
+def declared_order(cells: pl.Series) -> tuple[str, ...]:
+    """The labels in the order that the column's type gives them, if it gives one."""
+    if not isinstance(cells.dtype, pl.Enum):
+        return ()
+    return tuple(dict.fromkeys(as_labels(cells.dtype.categories, None)))
+
+
+def is_typed(cells: pl.Series) -> bool:
+    return cells.dtype in (pl.Categorical, pl.Enum)
+
+
+def spelling_key(label: str) -> str:
+    """What labels share that differ only by case, spacing or leading zeros. Single and doubled
+    letters keep their case: AA, Aa and aa are three genotypes."""
+    if label.isdecimal():
+        return label.lstrip("0") or "0"
+    folded = " ".join(label.split()).casefold()
+    return label if len(label) < 9 and re.fullmatch(r".|(?:(.)\1)+", folded) else folded
+
+
+def codes_of(
+    cells: pl.Series, places: Mapping[str, int], is_lenient: bool = False
+) -> tuple[Indices, list[str]]:
+    """Each row's value in `places`, MISSING_CODE or UNSEEN_CODE; and the unseen labels.
+
+    If `is_lenient`, a new spelling of a known label counts as that label.
+    """
     distinct = cells.drop_nulls().unique(maintain_order=True)
-    places = {level: float(k) for k, level in enumerate(levels)}
-    labels = _labels(distinct, levels).to_list()
-    codes = [np.nan if label is None else places.get(label, -1.0) for label in labels]
-    unseen = [label for label, code in zip(labels, codes, strict=True) if code == -1]
+    labels, blank = as_labels(distinct, places).to_list(), places.get(BLANK, MISSING_CODE)
+    known = {**places, BLANK: blank}
+    if is_lenient and (new := [label for label in labels if label not in known]):
+        by_key = {spelling_key(label): place for label, place in places.items()}
+        known |= {label: by_key.get(spelling_key(label), UNSEEN_CODE) for label in new}
+    codes = [known.get(label, UNSEEN_CODE) for label in labels]
+    unseen = [label for label, code in zip(labels, codes, strict=True) if code == UNSEEN_CODE]
     if not codes:
-        return np.full(len(cells), np.nan), unseen
-    mapped = cells.replace_strict(distinct, codes, default=np.nan, return_dtype=pl.Float64)
-    return np.asarray(mapped.to_numpy(), float), unseen
-
-
-def _is_mostly(flags: pl.Series, counts: pl.Series) -> bool:
-    """Whether half of the distinct values are flagged, or half of the cells."""
-    return 2 * flags.sum() >= len(flags) or 2 * counts.filter(flags).sum() >= counts.sum()
-
-
-def _ways(name: str) -> str:
-    return f"{option('drop', name)}, or take it as categories with {option('categorical', name)}"
-
-
-def not_numbers(table: Table, name: str) -> str:
-    """Why a column of text cannot be read as numbers; empty if it can."""
-    if not parse_numbers(_cells(table, name).unique())[1].any():
-        return ""
-    return str(_stray_error(table, name, f" Or leave the column out with {_ways(name)}."))
-
-
-def _require_words(name: str, text: pl.Series, counts: pl.Series, why: Callable[[], str]) -> None:
-    """Refuse text that is more likely numbers or dates than categories."""
-    if _is_mostly(text.str.contains(DATE), counts):
-        raise InputError(
-            f"Column {name!r} holds dates or times, such as {text[0]!r}. Turn it into numbers, "
-            f"such as days since a start, or leave it out with {_ways(name)}."
-        )
-    dressed = text.str.contains(DRESSED_NUMBER)
-    units = text.filter(dressed).str.replace_all(r"[\d\W]", "").n_unique()  # "1st", "2nd": several
-    is_measured = _is_mostly(dressed, counts) and (units == 1 or len(text) > 2 * units)
-    if is_measured or _is_mostly(parse_numbers(text)[0].is_not_null(), counts):
-        raise InputError(why())
-
-
-def _require_repeats(name: str, text: pl.Series, counts: pl.Series) -> None:
-    if len(text) > MOST_LEVELS or len(text) > max(FEW_LEVELS, counts.sum() / 2):
-        raise InputError(
-            f"Column {name!r} has {len(text):,} different values in {counts.sum():,} rows, such as "
-            f"{text[0][:60]!r}, and looks like an identifier. Leave it out with "
-            f"{_ways(name)}."
-        )
-
-
-def is_typed(table: Table, name: str, declared: bool) -> bool:
-    """Whether the user or the column's type says that it is categories."""
-    return declared or table.column(name).dtype in (pl.Categorical, pl.Enum)
-
-
-def count_levels(table: Table, name: str, typed: bool, is_text: bool = False) -> dict[str, int]:
-    """How often each level occurs. Numbers written as text have no levels, unless `is_text`."""
-    cells = _cells(table, name)
-    tally = cells.alias("cell").value_counts().sort("cell")
-    if not (typed or is_text or parse_numbers(tally["cell"])[1].any()):
-        if not cells.dtype.is_temporal():
-            return {}
-        numbers_of(table, name)
-    labels = _labels(tally["cell"], None if typed else ())
-    tally = tally.with_columns(cell=labels).drop_nulls().group_by("cell").sum().sort("cell")
-    return dict(tally.iter_rows())
-
-
-def require_categories(
-    name: str, levels: dict[str, int], declared: bool, why: Callable[[], str] | None
-) -> None:
-    """Refuse levels that look like something else. For plain text, `why` gives `not_numbers`."""
-    text, counts = pl.Series(list(levels), dtype=pl.String), pl.Series(list(levels.values()))
-    if why is not None:
-        _require_words(name, text, counts, why)
-    if not declared:
-        _require_repeats(name, text, counts)
-
-
-def level_counts(table: Table, name: str, declared: bool) -> dict[str, int]:
-    """`count_levels`, for a whole column that is fit to be categories."""
-    typed = is_typed(table, name, declared)
-    if levels := count_levels(table, name, typed):
-        why = None if typed else lambda: not_numbers(table, name)
-        require_categories(name, levels, declared, why)
-    return levels
+        return np.full(len(cells), blank), unseen
+    text = cells.cast(pl.String), distinct.cast(pl.String)
+    mapped = text[0].replace_strict(text[1], codes, default=blank, return_dtype=pl.Int32)
+    return np.asarray(mapped.to_numpy()), unseen

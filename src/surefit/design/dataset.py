@@ -1,52 +1,36 @@
 """From what the user passes to `fit` to arrays, with a record of what was done on the way."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple, TypeAlias
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
+import polars as pl
 from scipy import sparse
 
-from surefit.arrays import Floats, Indices, Numbers, SavedAs
-from surefit.checks import KEPT_TYPES
-from surefit.design import notes as say
-from surefit.design.cells import numbers_of
-from surefit.design.encoding import (
-    MISSING,
-    Design,
-    column_sums,
-    encode,
-    find_missing,
-    learn_columns,
-    present_means,
+from surefit.arrays import Floats, Indices, SavedAs
+from surefit.checks import KEPT_TYPES, as_vector
+from surefit.design.encoding import Block, Design, encode
+from surefit.design.learning import (
+    DROP,
+    ERROR,
+    design_of,
+    learn,
+    nothing_to_fit,
+    rows_dropped,
+    survey,
 )
-from surefit.design.response import Response, is_pair_of_names, response_of
-from surefit.design.table import (
-    Table,
-    as_frame,
-    counted,
-    default_names,
-    listed,
-    of_array,
-    of_series,
-    option,
-    require_distinct,
-)
-from surefit.design.vectors import (
-    complete_values,
-    require_length,
-    require_same_order,
-    stratum_labels,
-)
+from surefit.design.response import is_binary, is_pair_of_names, is_structured
+from surefit.design.roles import Roles, assign_roles, require_logged_offset, rows_left_out
+from surefit.design.table import Table, as_frame, default_names, of_array, of_series
+from surefit.design.vectors import groups_of, stratum_labels, times_of
 from surefit.errors import InputError, unknown
-from surefit.families import Family
+from surefit.families import Binomial, Family, implied_family
 from surefit.linalg.dense import is_too_large_to_copy
 from surefit.objective.rows import as_table
+from surefit.options import DataOptions
 
-# What pandas, Arrow, readr and R call a column of row names that a file left unnamed.
-ROW_NAMES = re.compile(r"|Unnamed: 0|__index_level_0__|\.\.\.1")
 # A label that JSON has no type for is saved as text.
 Classes: TypeAlias = Annotated[
     tuple[Any, ...],
@@ -55,6 +39,8 @@ Classes: TypeAlias = Annotated[
         lambda labels: [one if isinstance(one, int | float) else str(one) for one in labels],
     ),
 ]  # fmt: skip
+# Fold labels of more groups than this, with rows to share them, say which rows belong together.
+MANY_FOLDS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,48 +57,43 @@ class Source:
     strata: str | None = None  # the column to take them from when predicting
     classes: Classes = ()  # for binomial: the model is of the second's probability
     stratum_labels: tuple[str, ...] = ()
+    exposure: str | None = None  # the column to take it from when predicting
+    shifts: tuple[str, ...] = ()  # with an exposure: "exposure", and "offset" if there is one too
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """The vectors have one value for each row of X, or are None."""
+
     X: Any
     y: Any
-    weights: Any
-    offset: Any
     source: Source
-    table: Table | None = None  # as it was given
-    predictors: tuple[str, ...] = ()  # its columns that were offered as predictors
-    kept: Indices | None = None  # its rows that are used
-    family: Family | None = None  # if it was named, or the table shows it
+    family: Family
+    weights: Any = None
+    offset: Any = None
+    counts: Any = None
+    clusters: Any = None
+    order: Any = None
     strata: Any = None
+    folds: Any = None
+    predictors: tuple[str, ...] = ()  # the columns that were offered as predictors
+    row_numbers: Indices | None = None  # in the user's file or frame, if not 0, 1, 2, ...
+
+    def place(self, row: int) -> str:
+        """A row of X as its user knows it."""
+        return Table(None, (), self.source.file, self.row_numbers).place(row)
 
     def by_term(self, what: str, values: Any, default: float) -> Any:
         """One value for each coefficient, from one for each predictor or a mapping by name."""
-        encoding = self.source.encoding
-        if nw.dependencies.is_pandas_series(values) and values.index.inferred_type == "string":
-            values = values if encoding is None else values.to_dict()
-        if encoding is None or self.table is None:
-            if isinstance(values, Mapping):
-                raise InputError(
-                    f"{what} can go by name only in `fit` or `fit_path` on a data frame. Give a "
-                    "list, in the order of the columns."
-                )
+        design = self.source.encoding
+        if design is None:
+            return by_label(what, values, default, None)
+        if values is None or (np.ndim(values) == 0 and not isinstance(values, Mapping)):
             return values
-        if not isinstance(values, Mapping):
-            if values is None or np.ndim(values) == 0:
-                return values
-            if len(values) != len(self.predictors):
-                raise InputError(
-                    f"{what} has {len(values)} values, but X has {len(self.predictors)} predictor "
-                    "columns. Give one for each, or a dict by name."
-                )
-            values = dict(zip(self.predictors, values, strict=True))
-        named = {self.table.match(name) or str(name): value for name, value in values.items()}
-        for name in named.keys() - {*self.predictors, *encoding.names}:
-            raise unknown(f"predictor in {what}:", name, self.predictors)
+        named = _by_name(what, values, self.predictors, design.names)
         return [
             named.get(term, named.get(column.name, default))
-            for column in encoding.columns
+            for column in design.columns
             for term in column.terms
         ]
 
@@ -121,88 +102,59 @@ class Dataset:
             return bounds
         return self.by_term("bounds", bounds[0], -np.inf), self.by_term("bounds", bounds[1], np.inf)
 
-    def folds(self, folds: Any) -> Any:
-        """Folds given for all rows of the table, for the rows that are used."""
-        table, kept = self.table, self.kept
-        if table is None or kept is None:
-            return folds
-        if isinstance(folds, str):
-            cells = table.take(kept).column(table.find(folds))
-            if cells.has_nulls():
-                where = table.place(kept[cells.is_null().arg_true()[0]])
-                raise InputError(f"Column {folds!r} has no fold label at {where}. Give it one.")
-            return cells.to_numpy()
-        if (labels := of_series(folds, "folds")) is not None:
-            require_same_order(table, "folds", labels)
-        if len(kept) == len(table) or not np.iterable(folds):
-            return folds
-        folds, rows = list(folds), np.arange(len(table))
-        if folds and np.ndim(folds[0][0] if isinstance(folds[0], tuple | list) else 0):
-            return [[np.flatnonzero(np.isin(kept, rows[part])) for part in pair] for pair in folds]
-        require_length("folds", len(folds), len(table))
-        return np.asarray(folds)[kept]
 
-
-def _found(table: Table, names: Any) -> list[str]:
-    many = [] if names is None else [names] if np.isscalar(names) else names
-    return [table.find(name) for name in many]
-
-
-def _predictors(table: Table, taken: set[str], notes: list[str]) -> list[str]:
-    names = [name for name in table.names if name not in taken]
-    for name in [name for name in {*names[:1], *names[-1:]} if ROW_NAMES.fullmatch(name)]:
-        cells = table.column(name)
-        is_measured = name in table.numeric and (numbers_of(table, name) % 1).any()
-        if is_measured or cells.n_unique() < len(cells):
+def _by_name(what: str, values: Any, names: Sequence[str], terms: Sequence[str] = ()) -> Any:
+    """A dict from a mapping, a labelled series, or one value for each of `names`. Integer labels
+    that are no names are positions."""
+    header, is_series = Table(None, tuple(names)), nw.dependencies.is_pandas_series(values)
+    if (
+        is_series
+        and values.index.inferred_type == "integer"
+        and not all(map(header.match, values.index))
+    ):
+        is_series = sorted(values.index) != list(range(len(values)))
+        values = values.sort_index()
+    if not (is_series or isinstance(values, Mapping)):
+        if len(values) != len(names):
             raise InputError(
-                f"Column {table.positions[name] + 1} has no name, and does not look like row "
-                f"names. Name it, or leave it out with {option('drop', name)}."
+                f"{what} has {len(values)} values, but X has {len(names)} predictor columns. Give "
+                "one for each, or a dict by name."
             )
-        names.remove(name)
-        notes.append("The unnamed column of row names was left out.")
-    return names
+        return dict(zip(names, values, strict=True))
+    named = {header.match(name) or str(name): value for name, value in values.items()}
+    for name in named.keys() - {*names, *terms}:
+        raise unknown(f"predictor in {what}:", name, names)
+    return named
 
 
-def _encoded(
-    table: Table, kept: Indices, names: list[str], weights: Floats | None, categorical: set[str],
-    missing: str, has_intercept: bool, notes: list[str],
-) -> tuple[Numbers, Design, Indices]:  # fmt: skip
-    """Whenever rows or columns fall away it starts again: only what is fitted shapes the model."""
-    while True:
-        if not names or not len(kept):
-            raise say.nothing_to_fit(table.file, bool(names), notes)
-        part = table if len(kept) == len(table) else table.take(kept)
-        columns = learn_columns(part, names, categorical, has_intercept)
-        values = encode(part, columns)
-        shares = np.ones(len(kept)) if weights is None else weights[kept]
-        means = column_sums(values, None if weights is None else shares) / (shares.sum() or 1)
-        gaps = find_missing(part, columns, values, means)
-        if empty := [name for name, count in gaps.counts.items() if count == len(kept)]:
-            notes.append(say.no_values(empty))
-            names = [name for name in names if gaps.counts.get(name) != len(kept)]
-        elif gaps.counts and missing == "drop":
-            notes.append(say.rows_dropped(int(gaps.rows.sum()), gaps.counts))
-            kept = kept[~gaps.rows]
-        elif gaps.counts and missing == "error":
-            raise gaps.error(part, f"leave out {counted(int(gaps.rows.sum()), 'row')}")
-        else:
-            if gaps.counts:
-                notes.append(say.imputed(gaps.counts))
-                means = present_means(values, shares, means)
-                values = np.where(np.isnan(values), means, values)
-            return values, Design(tuple(columns), means, missing == "impute"), kept
+def by_label(what: str, values: Any, default: float, names: Sequence[str] | None) -> Any:
+    """For an array X, whose columns had `names` or had none: labelled values in their order."""
+    is_series = nw.dependencies.is_pandas_series(values)
+    if not (is_series or isinstance(values, Mapping)):
+        return values
+    if names is None:
+        if not is_series:
+            raise InputError(
+                f"{what} can go by name only on a data frame. Give a list, in the order of the "
+                "columns."
+            )
+        is_permuted = sorted(map(str, values.index)) == sorted(map(str, range(len(values))))
+        return values.sort_index() if is_permuted else values
+    named = _by_name(what, values, names)
+    return [named.get(name, default) for name in names]
 
 
-def as_named_columns(X: Any, y: Any, missing: str, drop: Any, categorical: Any) -> Table | None:
-    """X as a table, or None for an array that can be fitted as it is."""
-    if missing not in MISSING:
-        raise unknown("choice for missing", missing, MISSING)
-    table = as_frame(X)
-    if table is not None:
-        return table
+def as_named_columns(X: Any, y: Any, data: DataOptions) -> tuple[Table | None, DataOptions]:
+    """X as a table, or None for an array that can be fitted as it is. In an array, NaN is an error
+    unless `missing` says otherwise."""
+    if (table := as_frame(X)) is not None:
+        return table, data
     if isinstance(y, str) or (is_pair_of_names(y) and np.shape(X)[:1] != (2,)):
         raise InputError(f"y is the name {y!r}, but X is not a data frame. Give y's values.")
-    is_plain = missing == "error" and drop is None and categorical is None
+    data = replace(data, missing=data.missing or ERROR)
+    is_plain = data.missing == ERROR and all(
+        one is None for one in (data.drop, data.categorical, data.reference)
+    )
     if is_too_large_to_copy(X) and not (is_plain and X.dtype in KEPT_TYPES):
         raise InputError(
             f"X is a memory map of {X.dtype}, and would be copied whole. Store it as int8, float32 "
@@ -210,96 +162,162 @@ def as_named_columns(X: Any, y: Any, missing: str, drop: Any, categorical: Any) 
             "categorical."
         )
     if is_plain:
-        return None
+        return None, data
     if sparse.issparse(X):
         raise InputError("missing, drop and categorical need a data frame or a dense array.")
     array = as_table(X)
-    return of_array(array, default_names(array.shape[1]))
+    return of_array(array, default_names(array.shape[1])), data
 
 
-class Roles(NamedTuple):
-    """What each column of a table is for. The vectors have a value for every row."""
+def _encoded(table: Table, roles: Roles) -> tuple[Any, Design, Indices]:
+    """Whenever rows fall away it starts again: only what is fitted shapes the model."""
+    kept, names, rules, notes = roles.kept, roles.predictors, roles.rules, roles.notes
+    while True:
+        if not names or not len(kept):
+            raise nothing_to_fit(table.file, bool(names), notes)
+        part = table if len(kept) == len(table) else table.take(kept)
+        weights = roles.product(kept, "weights", "counts", "trials")
+        block = Block.of(part, names, weights)
+        profiles = survey(part, names, block, rules, roles.product(kept, "counts", "trials"))
+        columns, remarks = learn(names, profiles, rules)
+        if not columns:
+            raise nothing_to_fit(table.file, False, [*notes, *remarks])
+        encoded = encode(part, columns, weights, block=block)
+        if rules.missing != DROP or not encoded.missing:
+            notes += remarks
+            return encoded.matrix(), design_of(columns, encoded.means, rules.missing), kept
+        absent = np.any(list(encoded.missing.values()), axis=0)
+        counts = {name: profiles[name].missing for name in encoded.missing}
+        notes.append(rows_dropped(int(absent.sum()), counts))
+        kept = kept[~absent]
 
-    response: Response
-    weights: Floats | None
-    offset: Floats | None
-    kept: Indices  # the rows that have a response
-    named: dict[str, str]  # the columns that gave the weights, offset, folds and strata
-    predictors: list[str]
-    declared: set[str]  # to be categories
-    notes: list[str]
+
+def _is_labels(folds: Any) -> bool:
+    """Whether folds are a label for each row, or a column of them."""
+    if isinstance(folds, list | tuple):
+        return not (folds and np.iterable(folds[0]) and not isinstance(folds[0], str))
+    return isinstance(folds, str) or np.ndim(folds) == 1 or of_series(folds, "") is not None
 
 
-def assign_roles(
-    table: Table, y: Any, weights: Any, offset: Any, drop: Any, categorical: Any, folds: Any,
-    family: Family | None, strata: Any = None,
-) -> Roles:  # fmt: skip
-    response = response_of(table, y, family)
-    roles = {"weights": weights, "offset": offset, "folds": folds, "strata": strata}
-    named = {role: table.find(one) for role, one in roles.items() if isinstance(one, str)}
-    dropped, notes = _found(table, drop), list(table.notes)
-    taken = {*dropped, *named.values(), *(response.names if response.is_named else ())}
-    if held := response.held_by(table, taken):
-        names = response.names if response.family.n_columns > 1 else held
-        raise InputError(f"X still holds the response {held!r}. Give y by name: fit(X, {names!r}).")
-    notes += [f"Column {column!r} gave the {role}." for role, column in named.items()]
-    if dropped:
-        notes.append(f"Left out as asked: {listed(map(repr, dropped))}.")
-    kept = np.flatnonzero(~np.isnan(response.columns).any(axis=1))
-    weights = None if weights is None else complete_values(table, "weights", weights, kept)
-    offset = None if offset is None else complete_values(table, "offset", offset, kept)
-    predictors, declared = _predictors(table, taken, notes), set(_found(table, categorical))
-    return Roles(response, weights, offset, kept, named, predictors, declared, notes)
+def _folds(table: Table, folds: Any, rows: Indices) -> Any:
+    """Folds that are given for the table's rows, for `rows`."""
+    if hasattr(folds, "test_fold"):  # a splitter that knows the rows
+        folds = folds.split()
+    if not np.iterable(folds):
+        return folds
+    if not hasattr(folds, "__len__"):
+        folds = list(folds)
+    if _is_labels(folds):
+        return groups_of(table, "folds", folds, rows)[1]
+    if np.array_equal(rows, every := np.arange(len(table))):
+        return folds
+    return [[np.flatnonzero(np.isin(rows, every[part])) for part in pair] for pair in folds]
+
+
+def _with_clusters(dataset: Dataset) -> Dataset:
+    folds = dataset.folds
+    if dataset.clusters is not None or not (np.iterable(folds) and _is_labels(folds)):
+        return dataset
+    if not MANY_FOLDS < (groups := len(set(dataset.folds))) < len(dataset.folds):
+        return dataset
+    note = f"The {groups:,} folds are small groups of rows, and were taken as clusters too."
+    source = replace(dataset.source, notes=(*dataset.source.notes, note))
+    return replace(dataset, clusters=folds, source=source)
+
+
+def _trial_rows(roles: Roles, kept: Indices) -> tuple[Indices, Floats, Floats]:
+    """s successes in t trials are a success counted s times and a failure counted t - s times.
+
+    Returns each new row's place among `kept`, its response and its count.
+    """
+    successes, repeats = roles.response.values[kept], roles.at("counts", kept)
+    counts = np.column_stack([successes, roles.vectors["trials"][kept] - successes])
+    places, is_failure = np.nonzero(counts)
+    counts = counts[places, is_failure] * (1 if repeats is None else repeats[places])
+    return places, (is_failure == 0).astype(float), counts
+
+
+def _dataset(
+    table: Table, roles: Roles, data: DataOptions, folds: Any, X: Any, design: Design | None,
+    kept: Indices,
+) -> Dataset:  # fmt: skip
+    """X has the rows `kept` of the table."""
+    response, named, rows = roles.response, roles.named, kept
+    y, counts, classes = response.values[kept], roles.at("counts", kept), response.classes
+    if "trials" in roles.vectors:
+        places, y, counts = _trial_rows(roles, kept)
+        X, rows, classes = X[places], kept[places], ("failure", "success")
+    offset, shifts = roles.at("offset", rows), tuple[str, ...]()
+    if (exposure := roles.at("exposure", rows)) is not None:
+        shifts = ("exposure",) if offset is None else ("offset", "exposure")
+        offset = np.log(exposure) + (0 if offset is None else offset)
+    name, event = (*response.names, None)[:2] if design else (None, None)
+    source = Source(
+        design, name, named.get("offset"), table.file, len(table) - len(kept), tuple(roles.notes),
+        event, named.get("strata"), classes, exposure=named.get("exposure"), shifts=shifts,
+    )  # fmt: skip
+    clusters = (
+        None if data.clusters is None else groups_of(table, "clusters", data.clusters, rows)[1]
+    )
+    strata = None if data.strata is None else stratum_labels(table, data.strata, rows)
+    order = (
+        None if data.ordered_by is None else times_of(table, data.ordered_by, rows, data.date_order)
+    )
+    return Dataset(
+        X, y, source, response.family, roles.at("weights", rows), offset, counts, clusters, order,
+        strata, _folds(table, folds, rows), tuple(roles.predictors),
+        rows if table.row_numbers is None else table.row_numbers[rows],
+    )  # fmt: skip
+
+
+def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
+    """X is not looked at. Nor are the other arrays, unless they need reading as a table's do."""
+    family, vectors = data.family, (data.trials, data.exposure, data.clusters, data.ordered_by)
+    is_typed = str(getattr(y, "dtype", "")).startswith(("category", "Enum")) or is_structured(y)
+    if (
+        is_typed
+        or (family and family.n_columns > 1)
+        or any(one is not None for one in (*vectors, data.positive_class))
+    ):
+        values = X if is_too_large_to_copy(X) else as_table(X)
+        table = Table(pl.DataFrame(height=values.shape[0]), ())
+        roles = assign_roles(table, y, data, folds)
+        for row in np.flatnonzero(np.isnan(roles.response.columns).any(axis=1))[:1]:
+            raise InputError(f"y has NaN at {table.place(row)}. Remove or replace it.")
+        values = sparse.csr_array(values) if getattr(values, "format", "csc") != "csc" else values
+        values = X if len(roles.kept) == len(table) and data.trials is None else values[roles.kept]
+        return _dataset(table, roles, data, folds, values, None, roles.kept)
+    if family is None and not (family := implied_family(y)).n_classes and np.ndim(y) in (1, 2):
+        numbers = np.asarray(y)
+        is_whole = numbers.dtype.kind in "fiu" and not np.ma.is_masked(y)
+        family = Binomial() if is_whole and is_binary(numbers) else family
+    if (
+        data.offset is not None
+        and not family.is_quadratic
+        and np.ndim(y) == 1
+        and not family.n_classes
+    ):
+        n = as_table(X).shape[0]
+        require_logged_offset(family, as_vector("y", y, n), as_vector("offset", data.offset, n))
+    strata = None if data.strata is None else stratum_labels(None, data.strata)
+    if np.iterable(folds) and _is_labels(folds) and np.asarray(folds).dtype == object:
+        folds = groups_of(None, "folds", folds)[1]
+    return Dataset(
+        X, y, Source(), family, data.weights, data.offset, data.counts, strata=strata, folds=folds
+    )
 
 
 def prepare(
-    X: Any, y: Any, weights: Any = None, offset: Any = None, missing: str = "error",
-    drop: Any = None, categorical: Any = None, has_intercept: bool = True, folds: Any = None,
-    family: Family | None = None, strata: Any = None,
-) -> Dataset:  # fmt: skip
-    """Encode a data frame. Arrays pass untouched, unless an option asks for more."""
-    table = as_named_columns(X, y, missing, drop, categorical)
+    X: Any, y: Any, data: DataOptions, has_intercept: bool = True, folds: Any = None
+) -> Dataset:
+    """Encode a data frame. An array passes untouched, unless an option asks for more."""
+    table, data = as_named_columns(X, y, data)
     if table is None:
-        labels = None if strata is None else stratum_labels(None, strata)
-        return Dataset(X, y, weights, offset, Source(), family=family, strata=labels)
-    response, weights, offset, kept, named, predictors, declared, notes = assign_roles(
-        table, y, weights, offset, drop, categorical, folds, family, strata
-    )
-    name, event = (*response.names, None)[:2]
-    if len(kept) < len(table):
-        notes.append(say.no_response(len(table) - len(kept), *response.names))
-    has_intercept = (
-        has_intercept or not response.family.has_intercept
-    )  # its baseline does that work
-    values, encoding, kept = _encoded(
-        table, kept, predictors, weights, declared, missing, has_intercept, notes
-    )
-    note_indicators(encoding, notes)
-    left_out = len(table) - len(kept)
-    return Dataset(
-        values,
-        response.at(kept),
-        None if weights is None else weights[kept],
-        None if offset is None else offset[kept],
-        Source(
-            encoding,
-            name,
-            named.get("offset"),
-            table.file,
-            left_out,
-            tuple(notes),
-            event,
-            named.get("strata"),
-        ),
-        table,
-        tuple(predictors),
-        kept,
-        response.family,
-        None if strata is None else stratum_labels(table, strata, kept),
-    )
-
-
-def note_indicators(encoding: Design, notes: list[str]) -> None:
-    if encoding.categories:
-        require_distinct(encoding.names, "With its indicators, X")
-        notes.append(say.indicators(encoding.categories))
+        return _with_clusters(_of_arrays(X, y, data, folds))
+    roles = assign_roles(table, y, data, folds)
+    response = roles.response
+    unanswered, void = len(table) - roles.answered, roles.answered - len(roles.kept)
+    roles.notes.extend(rows_left_out(unanswered, void, *response.names))
+    has_intercept = has_intercept or not response.family.has_intercept  # as Cox's baseline does
+    roles = replace(roles, rules=replace(roles.rules, has_intercept=has_intercept))
+    return _with_clusters(_dataset(table, roles, data, folds, *_encoded(table, roles)))

@@ -1,45 +1,91 @@
 """From named columns to the numbers that a model multiplies, the same way for old rows and new."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from surefit.arrays import Flags, Floats, Indices, Numbers
-from surefit.design.cells import codes_of, level_counts, numbers_of
-from surefit.design.table import Table, counted, listed, option
-from surefit.errors import InputError
+from surefit.design import dates
+from surefit.design.cells import (
+    BLANK,
+    MISSING_CODE,
+    UNSEEN_CODE,
+    cells_of,
+    codes_of,
+    numbers_of,
+    require_no_infinity,
+)
+from surefit.design.profile import days_of
+from surefit.design.table import Table
+from surefit.errors import require_memory
 
-MISSING = ("error", "drop", "impute")
-UNSEEN = ("error", "average")
+# Terms are stored sparse if they have this many entries, and at most this share is not 0.
+SPARSE_ENTRIES, SPARSE_SHARE = 2**23, 1 / 8
 
 
-class Column(NamedTuple):
-    """Numbers, or categories with an indicator for each level but the baseline."""
+@dataclass(slots=True, unsafe_hash=True)  # frozen, 10,000 of them would cost as much as a path
+class Column:
+    """Numbers; dates; or categories, with an indicator for each level but the baseline."""
 
     name: str
-    levels: tuple[str, ...] = ()
+    levels: tuple[str, ...] = ()  # "" among them is the level of a missing value
     baseline: str | None = None
+    aliases: tuple[tuple[str, str], ...] = ()  # other labels, each with the level that it counts as
+    unit: str = ""  # that numbers may carry, such as "$"
+    date_order: str = ""
+    date_terms: tuple[str, ...] = ()
+    has_indicator: bool = False  # of missing numbers or dates
+
+    @property
+    def parts(self) -> list[str | None]:
+        """What each term stands for: None for the numbers, a level, a term of dates, or ""."""
+        if self.levels:
+            return [level for level in self.levels if level != self.baseline]
+        return [*(self.date_terms or [None]), *[BLANK] * self.has_indicator]
+
+    def label(self, part: str) -> str:
+        return part or ("" if "missing" in self.levels else "missing")
 
     @property
     def terms(self) -> list[str]:
         """The names of its coefficients."""
-        if not self.levels:
-            return [self.name]
-        return [f"{self.name}[{level}]" for level in self.levels if level != self.baseline]
+        name = self.name
+        return [name if part is None else f"{name}[{self.label(part)}]" for part in self.parts]
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether its one term is the column itself."""
+        return not (self.levels or self.date_terms or self.has_indicator)
+
+    @property
+    def takes_missing(self) -> bool:
+        """Whether a missing value has an effect of its own."""
+        return self.has_indicator or BLANK in self.levels
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
+    """How the columns of a table become a model's terms."""
+
     columns: tuple[Column, ...]
     means: Floats  # (p,) of the terms over the training rows: what stands in for a missing value
-    imputes: bool = False
+    imputes: bool = False  # by default, and without a warning
+    # If not, by default a row gets the training average, with a warning.
+    refuses_missing: bool = True
+    refuses_unseen: bool = True
+    ignores_spelling: bool = False  # "GOLD" counts as the level "gold"
+
+    @cached_property
+    def is_plain(self) -> bool:
+        return all(column.is_plain for column in self.columns)
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        if not self.categories:
+        if self.is_plain:
             return tuple([column.name for column in self.columns])
         return tuple(term for column in self.columns for term in column.terms)
 
@@ -47,141 +93,185 @@ class Design:
     def categories(self) -> list[Column]:
         return [column for column in self.columns if column.levels]
 
+    @cached_property
+    def owners(self) -> Indices:
+        """(p,) each term's place among `columns`. The terms of a column are a group."""
+        return np.repeat(np.arange(len(self.columns)), np.diff(starts_of(self.columns)))
 
-def learn_columns(
-    table: Table, names: Sequence[str], categorical: Collection[str], has_intercept: bool
-) -> list[Column]:
-    """Decide what each column is."""
-    plain = table.numeric.difference(categorical)
-    levels = {
-        one: level_counts(table, one, one in categorical) for one in names if one not in plain
-    }
-    return columns_of(names, levels, has_intercept)
-
-
-def columns_of(
-    names: Sequence[str], tallies: Mapping[str, dict[str, int]], has_intercept: bool
-) -> list[Column]:
-    """From how often each level occurs. The commonest is the baseline, so that a penalty shrinks
-    rare levels toward it; between two levels the choice changes no fit, and the first is taken."""
-    columns = []
-    for name in names:
-        counts = tallies.get(name)
-        if not counts:
-            columns.append(Column(name))
-            continue
-        levels = tuple(counts)
-        baseline = levels[0] if len(levels) == 2 else max(levels, key=counts.__getitem__)
-        columns.append(Column(name, levels, baseline if has_intercept and levels[1:] else None))
-        has_intercept = True  # a full set of indicators does an intercept's work
-    return columns
+    def column_of(self, term: int) -> Column:
+        return self.columns[int(self.owners[term])]
 
 
 def starts_of(columns: Sequence[Column]) -> Indices:
     """Where each column's terms begin, and where the last end."""
-    return np.cumsum([0, *(len(one.terms) if one.levels else 1 for one in columns)])
+    return np.cumsum([0, *(1 if one.is_plain else len(one.parts) for one in columns)])
 
 
-def _indicators(table: Table, column: Column, unseen: str) -> Floats:
-    codes, unseen_levels = codes_of(table, column.name, column.levels)
-    if unseen_levels and unseen == "error":
-        where = table.place(int((codes < 0).argmax()))
-        raise InputError(
-            f"Column {column.name!r} has {unseen_levels[0]!r} at {where}, a level that the "
-            "model has "
-            f"not seen. It knows {listed(map(repr, column.levels))}. "
-            f"Correct it, or give such rows the average effect with {option('unseen', 'average')}."
+def _means(values: Any, weights: Floats | None) -> Floats:
+    with np.errstate(invalid="ignore", over="ignore"):
+        if weights is None:
+            return np.asarray(values.sum(axis=0, dtype=float) / max(values.shape[0], 1))
+        sums = (
+            weights @ values if sparse.issparse(values) else np.einsum("i,ij->j", weights, values)
         )
-    own = [k for k, level in enumerate(column.levels) if level != column.baseline]
-    indicators = np.equal.outer(own, codes).astype(float)
-    indicators[:, np.isnan(codes)] = np.nan
-    indicators[:, codes < 0] = np.inf
-    return np.asarray(indicators.T)
+        return np.asarray(sums / (weights.sum() or 1))
+
+
+class Block(NamedTuple):
+    """The columns that are stored as numbers, fetched at once so that wide frames stay cheap."""
+
+    names: list[str]
+    values: Any  # (n, len(names))
+    means: Floats  # not finite for a column with a missing or an infinite value
+
+    @classmethod
+    def of(cls, table: Table, names: Sequence[str], weights: Floats | None = None) -> "Block":
+        numeric = table.numeric
+        names = [name for name in names if name in numeric]
+        values = table.block(names) if names else np.empty((len(table), 0))
+        return cls(names, values, _means(values, weights))
+
+    @property
+    def flawed(self) -> list[str]:
+        return [self.names[j] for j in np.flatnonzero(~np.isfinite(self.means))]
+
+
+@dataclass(eq=False)
+class Encoded:
+    """(n, p) terms. Where a value is missing or unseen, and has no term, the means stand in."""
+
+    stored: Any  # dense or sparse; zero in the rows and terms of `averaged`
+    means: Floats
+    averaged: list[tuple[Flags, slice]] = field(default_factory=list)
+    missing: dict[str, Flags] = field(default_factory=dict)  # by column, the rows with no term
+    unseen: dict[str, tuple[Flags, list[str]]] = field(default_factory=dict)  # rows, and labels
+    dropped: Flags | None = None  # rows whose product is to be NaN
+
+    def __matmul__(self, coef: Floats) -> Floats:
+        """Without filling in the means, which may be thousands for each row."""
+        product = np.asarray(self.stored @ coef, float)
+        for rows, span in self.averaged:
+            product[rows] += self.means[span] @ coef[span]
+        if self.dropped is not None:
+            product[self.dropped] = np.nan
+        return product
+
+    def matrix(self) -> Any:
+        values, p = self.stored, len(self.means)
+        for rows, span in self.averaged:
+            if not sparse.issparse(values):
+                values[rows, span] = self.means[span]
+                continue
+            shares = np.zeros((1, p))
+            shares[0, span] = self.means[span]
+            size = 24.0 * rows.sum() * np.count_nonzero(shares)
+            require_memory("The means of so many levels", size, "Use the default for `missing`.")
+            values = values + sparse.csc_array(rows[:, None] * 1.0) @ sparse.csc_array(shares)
+        self.stored, self.averaged = values, []
+        return values
+
+
+def _present_mean(values: Floats, weights: Floats | None) -> float:
+    present = ~np.isnan(values)
+    cells, shares = values[present], None if weights is None else weights[present]
+    mean = _means(cells[:, None], shares)[0]
+    return float(mean + _means(cells[:, None] - mean, shares)[0])  # the last digits of a large mean
+
+
+class _Encoder:
+    """Collects each term as its rows and values, and learns the means if it has none."""
+
+    def __init__(
+        self, table: Table, p: int, weights: Floats | None, design: Design | None
+    ) -> None:  # fmt: skip
+        self.table, self.weights, self.design = table, weights, design
+        self.result = Encoded(None, np.zeros(p) if design is None else design.means)
+        self.full: dict[int, Numbers] = {}  # the terms with a value for every row
+        self.indicators: dict[int, Numbers] = {}  # the others, as the rows where they are 1
+
+    def add_numbers(self, column: Column, start: int) -> None:
+        table, name, means = self.table, column.name, self.result.means
+        if column.date_terms:
+            days = days_of(table, name, dates.order_for(cells_of(table, name), column.date_order))
+            terms = [dates.term_values(term, days) for term in column.date_terms]
+        else:
+            terms = [numbers_of(table, name, column.unit)]
+            require_no_infinity(table, name, terms[0])
+        absent = np.isnan(terms[0])
+        if column.has_indicator:
+            terms.append(absent.astype(float))
+        elif absent.any():
+            self.result.missing[name] = absent
+        for j, values in enumerate(terms, start):
+            if self.design is None:
+                means[j] = _present_mean(values, self.weights)
+            self.full[j] = np.where(np.isnan(values), means[j], values)
+
+    def add_categories(self, column: Column, start: int) -> None:
+        own = {level: k for k, level in enumerate(column.parts)}
+        places = {level: own.get(level, len(own)) for level in column.levels}
+        places |= {label: places[level] for label, level in column.aliases}
+        is_lenient = self.design is not None and self.design.ignores_spelling
+        codes, labels = codes_of(cells_of(self.table, column.name), places, is_lenient)
+        span, known, result = slice(start, start + len(own)), codes >= 0, self.result
+        if self.design is None:
+            weights = None if self.weights is None else self.weights[known]
+            totals = np.bincount(codes[known], weights, len(own) + 1)
+            result.means[span] = totals[:-1] / (totals.sum() or 1)
+        if (absent := codes == MISSING_CODE).any():
+            result.missing[column.name] = absent
+        if labels:
+            result.unseen[column.name] = codes == UNSEEN_CODE, labels
+        if not known.all():
+            result.averaged.append((~known, span))
+        order = np.argsort(codes, kind="stable").astype(np.int32)
+        ends = np.searchsorted(codes[order], np.arange(len(own) + 1))
+        self.indicators |= dict(enumerate(np.split(order, ends)[1:-1], start))
+
+    def assembled(self, block: Floats, sources: Indices, targets: Indices) -> Any:
+        """With block[:, sources] as the terms `targets`."""
+        n, p = len(self.table), len(self.result.means)
+        self.full |= {j: block[:, k] for j, k in zip(targets.tolist(), sources, strict=True)}
+        entries = n * len(self.full) + sum(map(len, self.indicators.values()))
+        if n * p < SPARSE_ENTRIES or entries > SPARSE_SHARE * n * p:
+            values = np.zeros((n, p), order="F")
+            for j, cells in self.full.items():
+                values[:, j] = cells
+            for j, rows in self.indicators.items():
+                values[rows, j] = 1
+            return values
+        every = np.arange(n, dtype=np.int32)
+        pieces = [self.indicators.get(j, every) for j in range(p)]
+        starts = np.cumsum([0, *map(len, pieces)]).astype(np.int32 if entries < 2**31 else np.int64)
+        data = np.ones(entries)
+        for j, cells in self.full.items():
+            data[starts[j] : starts[j + 1]] = cells
+        return sparse.csc_array((data, np.concatenate(pieces), starts), shape=(n, p))
 
 
 def encode(
-    table: Table, columns: Sequence[Column], unseen: str = "error", means: Floats | None = None
-) -> Numbers:
-    """(n, p), with NaN for a missing value. Unseen levels, if allowed, take `means`."""
-    numeric = table.numeric
-    names = [one.name for one in columns if not one.levels and one.name in numeric]
-    if len(names) == len(columns):
-        return table.block(names)
-    is_plain = np.array([not one.levels and one.name in numeric for one in columns])
+    table: Table, columns: Sequence[Column], weights: Floats | None = None,
+    design: Design | None = None, block: Block | None = None,
+) -> Encoded:  # fmt: skip
+    """New rows take the means of `design`. Without one, they are those of these rows."""
+    plain = [one.name for one in columns if one.is_plain]
+    block = block or Block.of(table, plain, weights)
+    if len(plain) == len(columns) and plain == block.names and not block.flawed:
+        return Encoded(block.values, block.means if design is None else design.means)
     starts = starts_of(columns)
-    values = np.empty((len(table), starts[-1]), order="F")
-    if names:
-        values[:, starts[:-1][is_plain]] = table.block(names)
-    for j in np.flatnonzero(~is_plain).tolist():
-        column, span = columns[j], slice(starts[j], starts[j + 1])
-        if not column.levels:
-            values[:, starts[j]] = numbers_of(table, column.name)
-            continue
-        part = _indicators(table, column, unseen)
-        values[:, span] = part if means is None else np.where(np.isinf(part), means[span], part)
-    return values
-
-
-def listed_counts(counts: Mapping[str, int]) -> str:
-    return listed(f"{name!r} ({count:,})" for name, count in counts.items())
-
-
-@dataclass(frozen=True)
-class MissingValues:
-    """Where encoded values are missing."""
-
-    rows: Flags  # (n,)
-    counts: dict[str, int]  # for the columns that have any
-
-    def __str__(self) -> str:
-        return listed_counts(self.counts)
-
-    def error(self, table: Table, dropping: str) -> InputError:
-        return InputError(
-            f"Values are missing in {counted(len(self.counts), 'column')}: {self}; the first is at "
-            f"{table.place(int(self.rows.argmax()))}. Use {option('missing', 'drop')} to {dropping}"
-            f", or {option('missing', 'impute')} to fill in the training mean."
-        )
-
-
-def find_missing(
-    table: Table, columns: Sequence[Column], values: Numbers, sums: Numbers
-) -> MissingValues:
-    """Look into the terms whose `sums` are not finite, and refuse infinity."""
-    rows, counts = np.zeros(len(values), bool), {}
-    suspects = np.flatnonzero(~np.isfinite(sums))
-    if not len(suspects):
-        return MissingValues(rows, {})
-    owners = np.searchsorted(starts_of(columns), suspects, "right") - 1
-    for term, owner in zip(suspects, owners, strict=True):
-        name, cells = columns[owner].name, values[:, term]
-        require_no_infinity(table, name, cells)
-        absent = np.isnan(cells)
-        if absent.any():
-            rows |= absent
-            counts[name] = int(absent.sum())
-    return MissingValues(rows, counts)
-
-
-def require_no_infinity(table: Table, name: str, cells: Numbers) -> None:
-    if np.isinf(cells).any():
-        where = table.place(int(np.isinf(cells).argmax()))
-        raise InputError(f"Column {name!r} has infinity at {where}. Remove or replace it.")
-
-
-def present_means(values: Numbers, weights: Floats, means: Floats) -> Floats:
-    """`means`, with those that gaps spoiled taken over the values that are present."""
-    spoiled = np.flatnonzero(np.isnan(means))
-    cells, means[spoiled] = values[:, spoiled], 0
-    present = ~np.isnan(cells)
-    total = np.maximum(weights @ present, np.finfo(float).tiny)
-    for _ in range(2):  # the second step restores the last digits of a large mean
-        means[spoiled] += weights @ np.where(present, cells - means[spoiled], 0) / total
-    return means
-
-
-def column_sums(values: Numbers, weights: Floats | None = None) -> Floats:
-    with np.errstate(invalid="ignore", over="ignore"):
-        if weights is None:
-            return np.asarray(values.sum(axis=0, dtype=float))
-        return np.asarray(np.einsum("i,ij->j", weights, values))
+    encoder = _Encoder(table, int(starts[-1]), weights, design)
+    ready = {name: k for k, name in enumerate(block.names) if np.isfinite(block.means[k])}
+    copied = []
+    for column, start in zip(columns, starts.tolist(), strict=False):
+        if column.is_plain and column.name in ready:
+            copied.append((ready[column.name], start))
+        elif column.levels:
+            encoder.add_categories(column, start)
+        else:
+            encoder.add_numbers(column, start)
+    sources, targets = np.array(copied, np.intp).reshape(-1, 2).T
+    if design is None:
+        encoder.result.means[targets] = block.means[sources]
+    numbers = block.values.toarray() if sparse.issparse(block.values) else block.values
+    encoder.result.stored = encoder.assembled(numbers, sources, targets)
+    return encoder.result

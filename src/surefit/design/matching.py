@@ -1,30 +1,81 @@
 """New rows, brought into the columns that a model was fitted on."""
 
-from dataclasses import dataclass
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from surefit.arrays import Floats, Indices, Numbers
 from surefit.checks import as_vector, require_finite
 from surefit.design.dataset import Source
-from surefit.design.encoding import (
-    MISSING,
-    UNSEEN,
-    Column,
-    Design,
-    column_sums,
-    encode,
-    find_missing,
-)
-from surefit.design.table import Table, as_frame, default_names, listed, of_array, option
-from surefit.design.vectors import complete_values, require_length, stratum_labels
+from surefit.design.encoding import Column, Design, Encoded, encode
+from surefit.design.learning import DROP, ERROR, IMPUTE, INDICATE, MISSING, RARE, listed_counts
+from surefit.design.table import Table, as_frame, counted, default_names, listed, of_array, option
+from surefit.design.vectors import complete_values, groups_of, require_length
 from surefit.errors import InputError, unknown
 from surefit.linalg.dense import is_too_large_to_copy
 from surefit.linalg.matrix import TILE
 from surefit.objective.rows import as_table, require_finite_table
 from surefit.threads import spans
+
+UNSEEN = (ERROR, "average")
+# A column that is unknown in most rows is likely coded another way, unless the rows are this few.
+FEW_ROWS = 10
+
+
+@dataclass
+class Averaged:
+    """The cells of new rows that got the training average by default. Those of chunks add up."""
+
+    rows: int = 0  # all that were predicted
+    affected: int = 0
+    missing: Counter[str] = field(default_factory=Counter)  # by column
+    unseen: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)  # of an unseen level, with its place
+
+    def add(self, other: "Averaged") -> None:
+        self.rows += other.rows
+        self.affected += other.affected
+        self.missing += other.missing
+        self.unseen += other.unseen
+        self.examples = other.examples | self.examples
+
+    def report(self, design: Design | None) -> None:
+        """One warning; or an error for a column that is mostly unknown, and had no rare levels."""
+        for column in design.categories if design else ():
+            count = self.unseen[column.name]
+            if count > max(FEW_ROWS, self.rows / 2) and RARE not in column.levels:
+                raise _unseen_error(column, f"{self.examples[column.name]} and {count - 1:,} more")
+        causes = [f"missing values in {listed_counts(self.missing)}"] if self.missing else []
+        if self.unseen:
+            example = next(iter(self.examples.values()))
+            causes.append(f"unseen levels in {listed_counts(self.unseen)}, such as {example}")
+        if causes:
+            warnings.warn(
+                f"{self.affected:,} of {counted(self.rows, 'row')} got the training average for "
+                f"{', and for '.join(causes)}.",
+                stacklevel=6,
+            )
+
+
+_collector: ContextVar[Averaged | None] = ContextVar("collector", default=None)
+
+
+@contextmanager
+def collecting() -> Iterator[Averaged]:
+    """Count what predictions within would report, for a caller that has more chunks to come."""
+    token = _collector.set(total := Averaged())
+    try:
+        yield total
+    finally:
+        _collector.reset(token)
 
 
 @dataclass(frozen=True)
@@ -53,16 +104,21 @@ def _require_width(found: int, wanted: int) -> None:
         )
 
 
-def _matched(table: Table, encoding: Design) -> list[Column]:
-    """The model's columns under the names that the table gives them."""
-    columns, own = encoding.columns, {column.name for column in encoding.columns}
-    found = [table.match(column.name) for column in columns]
-    absent = [
-        column.name
-        for column, name in zip(columns, found, strict=True)
-        if name is None or (name != column.name and name in own)
-    ]
-    if absent:
+def _unseen_error(column: Column, example: str) -> InputError:
+    return InputError(
+        f"Column {column.name!r} has {example}, which the model has not seen. It knows "
+        f"{listed(repr(level) for level in column.levels if level)}. Correct it, or give such rows "
+        f"the average effect with {option('unseen', 'average')}."
+    )
+
+
+def _renamed(table: Table, design: Design) -> Table:
+    """With the model's names for columns that differ from them by case or padding."""
+    own = {column.name for column in design.columns}
+    found = {
+        one.name: table.match(one.name) for one in design.columns if one.name not in table.positions
+    }
+    if absent := [name for name, other in found.items() if other is None or other in own]:
         spare = [name for name in table.names if name not in own]
         has = f" Its other columns are {listed(map(repr, spare))}." if spare else ""
         raise InputError(
@@ -70,68 +126,109 @@ def _matched(table: Table, encoding: Design) -> list[Column]:
             f"{listed(map(repr, absent))}.{has} Add or rename them. If the values are unknown, "
             f"add the columns empty and use {option('missing', 'impute')}."
         )
-    return [
-        column if name == column.name else column._replace(name=str(name))
-        for column, name in zip(columns, found, strict=True)
-    ]
+    ours = {other: name for name, other in found.items()}
+    return replace(table, names=tuple(ours.get(one, one) for one in table.names)) if ours else table
 
 
-def _by_name(table: Table, encoding: Design, missing: str, unseen: str) -> Any:
-    columns = _matched(table, encoding)
-    values = encode(table, columns, unseen, encoding.means)
-    gaps = find_missing(table, columns, values, column_sums(values))
-    if gaps.counts and missing == "error":
-        raise gaps.error(table, "give those rows no prediction")
-    if gaps.counts and missing == "impute":
-        return np.where(np.isnan(values), encoding.means, values)
-    return values
+def _by_name(table: Table, design: Design, missing: str | None, unseen: str | None) -> Encoded:
+    """None for `missing` or `unseen` is the training average, with a report."""
+    encoded = encode(_renamed(table, design), design.columns, design=design)
+    absent = np.any([np.zeros(len(table), bool), *encoded.missing.values()], axis=0)
+    counts = Counter({name: int(rows.sum()) for name, rows in encoded.missing.items()})
+    if counts and missing == ERROR:
+        raise InputError(
+            f"Values are missing in {counted(len(counts), 'column')}: {listed_counts(counts)}; the "
+            f"first is at {table.place(int(absent.argmax()))}. Use {option('missing', DROP)} to "
+            f"give those rows no prediction, or {option('missing', IMPUTE)} to fill in the "
+            "training mean."
+        )
+    found = Averaged(len(table), missing=counts if missing is None else Counter())
+    affected = absent & (missing is None)
+    for column in design.categories if unseen in (None, ERROR) else ():
+        if column.name in encoded.unseen:
+            rows, labels = encoded.unseen[column.name]
+            example = f"{labels[0][:60]!r} at {table.place(int(rows.argmax()))}"
+            if unseen == ERROR:
+                raise _unseen_error(column, example)
+            found.unseen[column.name], found.examples[column.name] = int(rows.sum()), example
+            affected |= rows
+    found.affected = int(affected.sum())
+    if (collector := _collector.get()) is None:
+        found.report(design)
+    else:
+        collector.add(found)
+    encoded.dropped = absent if missing == DROP and counts else None
+    return encoded
 
 
-def new_rows(
-    source: Source, p: int, X: Any, offset: Any, missing: str | None, unseen: str
-) -> tuple[Any, Floats | None]:
-    """(n, p) values and their offset. Under `missing="drop"` gaps stay NaN."""
-    encoding, table = source.encoding, as_frame(X)
-    if missing is None:
-        missing = "impute" if encoding is not None and encoding.imputes else "error"
-    if missing not in MISSING:
+def new_terms(
+    source: Source, p: int, X: Any, missing: str | None = None, unseen: str | None = None
+) -> Any:
+    """(n, p) values to multiply by coefficients with `@`: an array, or `Encoded` terms."""
+    design, table = source.encoding, as_frame(X)
+    if missing not in (None, *MISSING):
         raise unknown("choice for missing", missing, MISSING)
-    if unseen not in UNSEEN:
+    if unseen not in (None, *UNSEEN):
         raise unknown("choice for unseen", unseen, UNSEEN)
-    if encoding is None and missing == "impute":
+    if design is None and missing in (IMPUTE, INDICATE):
         raise InputError(f"The model holds no means. Fit it with {option('missing', 'impute')}.")
+    is_plain = design is None or design.is_plain
+    if missing is None and design is not None and design.imputes:
+        missing = IMPUTE
+    elif missing is None and (
+        design is None or design.refuses_missing or (table is None and is_plain)
+    ):
+        missing = ERROR
     if table is None:
         on_disk = is_too_large_to_copy(X) and X.ndim == 2 and X.dtype.kind in "fiub"
         values = X if on_disk else as_table(X)
-        names = default_names(p) if encoding is None else [one.name for one in encoding.columns]
-        if (
-            encoding is not None
-            and encoding.categories
-            and tuple(names) != default_names(len(names))
-        ):
-            raise InputError("The model has categorical columns. Give X as a data frame.")
+        names = default_names(p) if design is None else tuple(one.name for one in design.columns)
+        has_text = design and any(one.levels or one.date_terms for one in design.columns)
+        if has_text and not all(name[:1] == "x" and name[1:].isdecimal() for name in names):
+            raise InputError("The model has categories or dates. Give X as a data frame.")
         _require_width(values.shape[1], len(names))
-        if sparse.issparse(values) or (
-            missing == "error" and not (encoding and encoding.categories)
-        ):
+        if is_plain and (missing == ERROR or sparse.issparse(values)):
             if not on_disk:
                 require_finite_table(values)
-            shift = None if offset is None else as_vector("offset", offset, values.shape[0])
-            return _OnDisk(values) if on_disk else values, shift
-        table = of_array(values, names)
-    if (
-        encoding is None
-    ):  # fitted on an array, so a frame goes by position unless it has x0, x1, ...
+            return _OnDisk(values) if on_disk else values
+        table = of_array(values.toarray() if sparse.issparse(values) else values, names)
+    if design is None:  # fitted on an array, so a frame goes by position unless it has x0, x1, ...
         names = default_names(p)
         if not set(names) <= set(table.names):
             _require_width(len(table.names), p)
             names = table.names
-        encoding = Design(tuple(map(Column, names)), np.zeros(p))
-    values = _by_name(table, encoding, missing, unseen)
-    if offset is None and source.offset is not None and table.match(source.offset):
-        offset = source.offset
-    rows = np.arange(len(table))
-    return values, None if offset is None else complete_values(table, "offset", offset, rows)
+        design = Design(tuple(map(Column, names)), np.zeros(p))
+    return _by_name(table, design, missing, unseen or (ERROR if design.refuses_unseen else None))
+
+
+def new_offset(source: Source, has_offset: bool, X: Any, rows: int, **given: Any) -> Any:
+    """The offset and the logarithm of the exposure: as `given`, or from their columns of X."""
+    table, total = as_frame(X), np.zeros(rows)
+    needed = source.shifts or ("offset",) * has_offset
+    if given["exposure"] is not None and "exposure" not in needed:
+        raise InputError("The model was fitted without an exposure. Leave it out.")
+    for role, values in given.items():
+        column = getattr(source, role)
+        if values is None and table is not None and column and table.match(column):
+            values = column
+        if values is None and role in needed:
+            where, neutral = (
+                f" (column {column!r})" * bool(column),
+                "ones" if role == "exposure" else "zeros",
+            )
+            raise InputError(
+                f"The model was fitted with an {role}{where}. Give `{role}` here too, or {neutral}."
+            )
+        if values is None:
+            continue
+        if table is None and role == "offset":
+            total += as_vector(role, values, rows)
+            continue
+        own = Table(pl.DataFrame(height=rows), ()) if table is None else table
+        numbers = complete_values(own, role, values, np.arange(rows))
+        with np.errstate(divide="ignore"):  # no exposure, no events
+            total += np.log(numbers) if role == "exposure" else numbers
+    return total
 
 
 def new_strata(source: Source, X: Any, strata: Any, rows: int) -> Indices:
@@ -146,10 +243,10 @@ def new_strata(source: Source, X: Any, strata: Any, rows: int) -> Indices:
     if strata is None:
         column = f" (column {source.strata!r})" if source.strata else ""
         raise InputError(f"The model was fitted with strata{column}. Give `strata` here too.")
-    labels, codes = np.unique(stratum_labels(table, strata), return_inverse=True)
+    labels, codes = groups_of(table, "strata", strata)
     require_length("strata", len(codes), rows)
     places = {label: k for k, label in enumerate(known)}
-    for label in labels.tolist():
+    for label in labels:
         if label not in places:
             raise unknown("stratum", label, known)
-    return np.array([places[label] for label in labels.tolist()], np.intp)[codes]
+    return np.array([places[label] for label in labels], np.intp)[codes]

@@ -6,13 +6,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from surefit.arrays import Floats, Indices
+from surefit.arrays import Floats
 from surefit.checks import as_numbers
-from surefit.design.cells import codes_of, count_levels, is_typed, parse_numbers
-from surefit.design.table import Table, as_frame, listed, of_array
-from surefit.design.vectors import finite_numbers, located, require_length, require_same_order
-from surefit.errors import InputError
+from surefit.design.cells import (
+    BLANK,
+    cells_of,
+    codes_of,
+    count_labels,
+    declared_order,
+    is_typed,
+    parse_numbers,
+)
+from surefit.design.learning import in_declared_order, label_of, merged_spellings
+from surefit.design.profile import LABELS, is_spoiled_numbers, profile_of
+from surefit.design.table import Table, as_frame, listed, of_array, option
+from surefit.design.vectors import aligned, finite_numbers, located
+from surefit.errors import InputError, unknown
 from surefit.families import Binomial, Cox, Family, Gaussian
+
+ONE_AND_TWO = "The event is coded 1 and 2, and was read as in R: 2 is an event, 1 is censored."
 
 
 class Response(NamedTuple):
@@ -21,15 +33,11 @@ class Response(NamedTuple):
     names: tuple[str, ...]  # one for each of those columns
     is_named: bool  # they are columns of X
     classes: tuple[Any, ...] = ()  # if `values` are places among labels
+    notes: tuple[str, ...] = ()
 
     @property
     def columns(self) -> Floats:
         return self.values.reshape(len(self.values), len(self.names))
-
-    def at(self, rows: Indices) -> Any:
-        """As `as_outcome` takes it."""
-        values = self.values if len(rows) == len(self.values) else self.values[rows]
-        return np.array(self.classes)[values.astype(np.intp)] if self.classes else values
 
     def held_by(self, table: Table, taken: set[str]) -> str | None:
         """A column of the table, outside `taken`, that has the response's name and values."""
@@ -37,7 +45,10 @@ class Response(NamedTuple):
             if name in table.positions and name not in taken and len(table):
                 with suppress(InputError):  # a column that cannot be read so is another one
                     own = _classes(table, name)[0] if self.classes else finite_numbers(table, name)
-                    if np.array_equal(values, own, equal_nan=True):
+                    forms = (
+                        [own, 1 - own] if self.classes else [own, own - 1] if self.notes else [own]
+                    )
+                    if any(np.array_equal(values, one, equal_nan=True) for one in forms):
                         return name
         return None
 
@@ -46,7 +57,22 @@ def is_pair_of_names(y: Any) -> bool:
     return isinstance(y, tuple | list) and len(y) == 2 and all(isinstance(one, str) for one in y)
 
 
-def _is_boolean(table: Table, name: str) -> bool:
+def is_structured(y: Any) -> bool:
+    """As scikit-survival's y is: records of an event and a time."""
+    return isinstance(y, np.ndarray) and len(y.dtype.names or ()) == 2
+
+
+def is_zero_or_one(values: Any) -> bool:
+    """Whether numbers hold nothing else, but for missing values."""
+    return not ((values != 0) & (values != 1) & ~np.isnan(values)).any()
+
+
+def is_binary(values: Any) -> bool:
+    """Whether they hold both 0 and 1, and nothing else."""
+    return is_zero_or_one(values) and bool((values == 0).any() and (values == 1).any())
+
+
+def is_boolean(table: Table, name: str) -> bool:
     cells = table.column(name)
     if cells.dtype != pl.String:
         return bool(cells.dtype == pl.Boolean)
@@ -56,85 +82,133 @@ def _is_boolean(table: Table, name: str) -> bool:
     return spelled.any() and not stray.any() and numbers.is_null().all()
 
 
-def _words(table: Table, name: str) -> tuple[str, ...]:
-    """The labels of a column of text. Numbers have none, even with a few stray cells among them."""
-    if name in table.numeric or table.column(name).dtype.is_temporal():
-        return ()
-    levels = pl.Series(list(count_levels(table, name, typed=False)), dtype=pl.String)
-    numeric = levels.str.contains(r"\d").sum()
-    is_words = len(levels) == 2 or 2 * numeric < len(levels)
-    return tuple(levels) if is_words else ()
+def _words(table: Table, name: str) -> dict[str, str]:
+    """The class of each label of a column of text, in the order of the classes. Numbers have none,
+    even with a few stray cells among them."""
+    if name in table.numeric or profile_of(table, name).kind != LABELS:
+        return {}
+    levels = count_labels(cells_of(table, name), is_typed=False)
+    levels.pop(BLANK, 0)
+    is_text = parse_numbers(pl.Series(list(levels), dtype=pl.String))[1].any()
+    if not is_text or (len(levels) != 2 and is_spoiled_numbers(levels)):
+        return {}
+    counts, aliases = merged_spellings(levels) if len(levels) > 2 else (levels, {})
+    classes = in_declared_order(counts, declared_order(table.column(name)), aliases)
+    return {label: label for label in classes} | aliases
 
 
 def family_of_column(table: Table, name: str) -> Family:
     """Binomial for a column of labels or Booleans, and otherwise Gaussian."""
-    is_pair = is_typed(table, name, False) and table.column(name).drop_nulls().n_unique() == 2
-    return Binomial() if is_pair or _is_boolean(table, name) or _words(table, name) else Gaussian()
+    cells = table.column(name)
+    is_pair = is_typed(cells) and cells.drop_nulls().n_unique() == 2
+    return Binomial() if is_pair or is_boolean(table, name) or _words(table, name) else Gaussian()
 
 
 def _classes(table: Table, name: str) -> tuple[Floats, tuple[Any, ...]]:
     classes: tuple[Any, ...]
-    if classes := _words(table, name):
-        codes = codes_of(table, name, classes)[0]
-    else:
-        numbers = finite_numbers(table, name)
-        distinct = np.unique(numbers[~np.isnan(numbers)])
-        codes = np.where(np.isnan(numbers), np.nan, np.searchsorted(distinct, numbers))
-        kind = bool if _is_boolean(table, name) else float if (distinct % 1).any() else int
-        classes = tuple(map(kind, distinct.tolist()))
+    if words := _words(table, name):
+        classes = tuple(dict.fromkeys(words.values()))
+        places = {label: k for k, label in enumerate(classes)}
+        codes = codes_of(table.column(name), {label: places[one] for label, one in words.items()})[
+            0
+        ]
+        return np.where(codes < 0, np.nan, codes), classes
+    numbers = finite_numbers(table, name)
+    distinct = np.unique(numbers[~np.isnan(numbers)])
+    values = np.where(np.isnan(numbers), np.nan, np.searchsorted(distinct, numbers))
+    kind = bool if is_boolean(table, name) else float if (distinct % 1).any() else int
+    classes, order = tuple(map(kind, distinct.tolist())), declared_order(table.column(name))
+    present = [label for label in order if label in map(label_of, classes)]
+    if len(classes) == 2 and present[:1] == [label_of(classes[1])]:
+        return 1 - values, classes[::-1]
+    return values, classes
+
+
+def _two_classes(table: Table, name: str, positive: Any) -> tuple[Floats, tuple[Any, ...]]:
+    """1 for the second class: the positive one, or the later in declared or sorted order."""
+    values, classes = _classes(table, name)
     if len(classes) > 2:
         raise InputError(
             f"The response {name!r} has {len(classes):,} classes ({listed(map(repr, classes), 5)}),"
-            " but the binomial family needs exactly two. Merge classes. For proportions, give a "
-            "row for each trial; for a measurement, give numbers and name no family."
+            " but the binomial family needs exactly two. Merge classes. For successes out of "
+            "trials, give `trials`; for a measurement, give numbers and name no family."
         )
-    return codes, classes
+    if len(classes) == 1:
+        raise InputError(
+            f"The response {name!r} has 1 class ({classes[0]!r}), but the binomial family needs "
+            "exactly two. If a blank is the other class, fill it in."
+        )
+    labels = [label_of(one) for one in classes]
+    if positive is None or labels[1:] == [label_of(positive)]:
+        return values, classes
+    if label_of(positive) not in labels:
+        raise unknown("positive_class", positive, labels)
+    return 1 - values, classes[::-1]
 
 
-def _refusal(table: Table, name: str, values: Floats, row: int, rule: str) -> InputError:
+def refusal(table: Table, name: str, values: Floats, row: int, rule: str) -> InputError:
     return InputError(f"Column {name!r} is {values[row]:g} at {table.place(row)}. {rule}.")
 
 
 def _require_support(table: Table, name: str, values: Floats, family: Family) -> None:
     if (fault := family.fault(values)) is not None:
-        raise _refusal(table, name, values, *fault)
+        raise refusal(table, name, values, *fault)
 
 
-def _survival(table: Table, y: Any, family: Family) -> Response:
-    if is_pair_of_names(y):
-        own, names = table, tuple(map(table.find, y))
-    else:
-        frame = as_frame(y)
-        if frame is None and np.ndim(y) == 2 and np.shape(y)[1] == 2:
-            frame = of_array(as_numbers("y", y), ("time", "event"))
-        if frame is None or len(frame.names) != 2:
-            raise InputError(
-                "The cox family needs a time and an event for each row. Give y as two columns or "
-                "their two names; in the command, add --event."
-            )
-        require_length("y", len(frame), len(table))
-        require_same_order(table, "y", frame)
-        own, names = frame, frame.names
-    time, event = (finite_numbers(own, name) for name in names)
+def _time_and_event(table: Table, y: Any) -> Table:
+    if is_structured(y):
+        names = sorted(y.dtype.names, key=lambda name: y.dtype[name].kind == "b")
+        return of_array(np.column_stack([y[name] for name in names]).astype(float), names)
+    frame = as_frame(y)
+    if frame is None and np.ndim(y) == 2 and np.shape(y)[1] == 2:
+        frame = of_array(as_numbers("y", y), ("time", "event"))
+    if frame is None or len(frame.names) != 2:
+        raise InputError(
+            "The cox family needs a time and an event for each row. Give y as two columns or "
+            "their two names; in the command, add --event."
+        )
+    return frame
+
+
+def _survival(table: Table, y: Any, family: Family, positive: Any) -> Response:
+    own = table if is_pair_of_names(y) else aligned(table, "y", _time_and_event(table, y))
+    names = tuple(map(table.find, y)) if own is table else own.names
+    time, notes = finite_numbers(own, names[0]), tuple[str, ...]()
     if (time < 0).any():
-        raise _refusal(own, names[0], time, int((time < 0).argmax()), "A time cannot be negative")
+        raise refusal(own, names[0], time, int((time < 0).argmax()), "A time cannot be negative")
+    if positive is None and (words := _words(own, names[1])):
+        raise InputError(
+            f"The event {names[1]!r} holds the labels {listed(map(repr, words), 5)}. Name the one "
+            f"that is an event, as in {option('positive_class', list(words)[-1])}."
+        )
+    if positive is not None:
+        event = _two_classes(own, names[1], positive)[0]
+    elif ((event := finite_numbers(own, names[1])) == 2).any() and is_zero_or_one(event - 1):
+        event, notes = event - 1, (ONE_AND_TWO,)
     _require_support(own, names[1], event, family)
-    return Response(family, np.column_stack([time, event]), names, own is table)
+    return Response(family, np.column_stack([time, event]), names, own is table, notes=notes)
 
 
-def response_of(table: Table, y: Any, family: Family | None) -> Response:
-    """With no family named, labels mean binomial, and the names of two columns mean Cox."""
+def response_of(table: Table, y: Any, family: Family | None, positive: Any = None) -> Response:
+    """With no family named, two labels or 0 and 1 mean binomial, and two columns mean Cox."""
     if y is None:
         raise InputError("y is missing. Give the response's column name, or its values.")
-    if (is_pair_of_names(y) and len(table) != 2) if family is None else family.n_columns == 2:
-        return _survival(table, y, family or Cox())
-    if family is not None and is_pair_of_names(y) and len(table) != 2:
+    is_pair = is_structured(y) or (is_pair_of_names(y) and len(table) != 2)
+    if is_pair if family is None else family.n_columns == 2:
+        return _survival(table, y, family or Cox(), positive)
+    if family is not None and is_pair:
         raise InputError(f"A time and an event belong to the cox family, not to {family.name}.")
     own, name = located(table, "y", y, as_labels=family is None or family.n_classes > 0)
-    family = family or family_of_column(own, name)
-    if family.n_classes:
-        codes, classes = _classes(own, name)
-        return Response(family, codes, (name,), own is table, classes)
-    values = finite_numbers(own, name)
-    _require_support(own, name, values, family)
-    return Response(family, values, (name,), own is table)
+    named, family = family, family or family_of_column(own, name)
+    if not family.n_classes:
+        values = finite_numbers(own, name)
+        if named or not (is_binary(values) or positive is not None):
+            if positive is not None:
+                raise InputError(
+                    f"positive_class is for two classes, not the {family.name} family."
+                )
+            _require_support(own, name, values, family)
+            return Response(family, values, (name,), own is table)
+        family = Binomial()
+    values, classes = _two_classes(own, name, positive)
+    return Response(family, values, (name,), own is table, classes)

@@ -75,6 +75,11 @@ class Table:
             raise unknown("column", name, self.names)
         return found
 
+    @property
+    def index(self) -> Any:
+        """The labels of the rows, if they have any."""
+        return None
+
     def place(self, row: int) -> str:
         number = row if self.row_numbers is None else self.row_numbers[row]
         return f"row {number} of {self.file}" if self.file else f"row {number} (counting from 0)"
@@ -119,6 +124,10 @@ class Table:
 
 class PandasTable(Table):
     """Columns left in pandas, which can lend its numbers without a copy."""
+
+    @property
+    def index(self) -> Any:
+        return self.frame.index
 
     @cached_property
     def _kinds(self) -> list[Any]:

@@ -7,9 +7,19 @@ import polars as pl
 
 from surefit.arrays import Floats, Indices
 from surefit.checks import as_numbers
-from surefit.design.cells import codes_of, count_levels, is_typed, numbers_of
-from surefit.design.encoding import require_no_infinity
-from surefit.design.table import Table, of_array, of_series
+from surefit.design import dates
+from surefit.design.cells import (
+    BLANK,
+    cells_of,
+    codes_of,
+    count_labels,
+    declared_order,
+    is_typed,
+    numbers_of,
+    require_no_infinity,
+)
+from surefit.design.profile import DATES, days_of, profile_of
+from surefit.design.table import Table, of_array, of_series, option
 from surefit.errors import InputError
 
 
@@ -20,37 +30,59 @@ def require_length(what: str, length: int, rows: int) -> None:
         )
 
 
-def require_same_order(table: Table | None, what: str, own: Table) -> None:
-    if table is not None and hasattr(table.frame, "index") and hasattr(own.frame, "index"):
-        ours, theirs = table.frame.index, own.frame.index
-        if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
-            raise InputError(
-                f"{what} has the index of X in another order. Use {what}.loc[X.index], or "
-                f"{what}.to_numpy() to match rows by position."
-            )
+def matching_rows(what: str, ours: Any, theirs: Any) -> Indices | None:
+    """For each label of X's index, its row in another's. None if the rows go by position: the
+    indexes are the same, or have nothing in common."""
+    if ours is None or theirs is None or ours.equals(theirs) or ours.nlevels != theirs.nlevels:
+        return None
+    shared = ours.isin(theirs)
+    if not shared.any():
+        return None
+    if not (shared.all() and ours.is_unique and theirs.is_unique):
+        fault = "only overlap" if not shared.all() else "differ, and repeat labels"
+        raise InputError(
+            f"The indexes of X and {what} {fault}, so their rows cannot be matched. Give both the "
+            f"same index, or use {what}.to_numpy() to match rows by position."
+        )
+    return np.asarray(theirs.get_indexer(ours))
+
+
+def aligned(table: Table | None, what: str, own: Table) -> Table:
+    """`own`, with its rows in the order of the table's."""
+    if table is None:
+        return own
+    require_length(what, len(own), len(table))
+    rows = matching_rows(what, table.index, own.index)
+    return own if rows is None else own.take(rows)
 
 
 def _of_values(what: str, given: Any, as_labels: bool) -> Table:
+    if np.ma.is_masked(given) and as_labels and given.dtype.kind in "bUO":
+        given = np.where(given.mask, np.array(None), given.data.astype(object))
     try:
-        array = np.asarray(given) if as_labels else None
+        array = np.asarray(given) if as_labels and not np.ma.is_masked(given) else None
     except ValueError:  # ragged, which `as_numbers` explains
         array = None
-    if array is None or array.dtype.kind not in "biuUO":
+    if array is None or array.dtype.kind not in "biuUOM":
         array = as_numbers(what, given)
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise InputError(f"{what} has shape {array.shape}. Give one value for each row of X.")
+    if array.dtype.kind == "M":
+        return Table(pl.DataFrame([array.ravel().astype("datetime64[ms]")]), (what,))
     if array.dtype.kind not in "UO":
         return of_array(array.reshape(-1, 1), [what])
-    cells = [None if one is None or str(one) in ("nan", "<NA>") else str(one) for one in array.flat]
-    return Table(pl.DataFrame([pl.Series(cells, dtype=pl.String)]), (what,))
+    absent = ("None", "nan", "<NA>", "NaT") if array.dtype.kind == "O" else ("nan",)
+    cells = [one if isinstance(one, str) or str(one) not in absent else None for one in array.flat]
+    text = [None if one is None or one == "nan" else str(one) for one in cells]
+    return Table(pl.DataFrame([pl.Series(text, dtype=pl.String)]), (what,))
 
 
 def located(
     table: Table | None, what: str, given: Any, as_labels: bool = False
 ) -> tuple[Table, str]:
-    """The table that holds `given`, and its name there."""
+    """The table that holds `given`, row for row with X, and its name there."""
     if isinstance(given, str):
-        if table is None:
+        if table is None or not table.names:
             raise InputError(
                 f"{what} is the name {given!r}, but X is not a data frame. Give its values."
             )
@@ -58,10 +90,7 @@ def located(
     own = of_series(given, what)
     if own is None:
         own = _of_values(what, given, as_labels)
-    require_same_order(table, what, own)
-    if table is not None:
-        require_length(what, len(own), len(table))
-    return own, own.names[0]
+    return aligned(table, what, own), own.names[0]
 
 
 def finite_numbers(table: Table, name: str) -> Floats:
@@ -72,25 +101,61 @@ def finite_numbers(table: Table, name: str) -> Floats:
 
 
 def complete_values(table: Table, what: str, given: Any, rows: Indices) -> Floats:
-    """Weights or an offset, which each of `rows` must have."""
+    """Numbers for all rows, which each of `rows` must have. Only an offset may be negative."""
     own, name = located(table, what, given)
     values = finite_numbers(own, name)
-    bad = np.isnan(values[rows]) | ((values[rows] < 0) & (what == "weights"))
-    if bad.any():
-        row = rows[bad.argmax()]
-        fault = "missing" if np.isnan(values[row]) else "negative"
-        label = what if name == what else f"{what} (column {name!r})"
-        raise InputError(f"{label} is {fault} at {table.place(row)}. Correct it.")
+    some = values[rows]
+    faults = {"missing": np.isnan(some), "negative": (some < 0) & (what != "offset")}
+    if what in ("counts", "trials"):
+        faults["not a whole number"] = some % 1 > 0
+    for fault, flags in faults.items():
+        if flags.any():
+            label = what if name == what else f"{what} (column {name!r})"
+            raise InputError(
+                f"{label} is {fault} at {table.place(rows[flags.argmax()])}. Correct it."
+            )
     return values
 
 
-def stratum_labels(table: Table | None, given: Any, rows: Indices | None = None) -> Any:
-    """One for each of `rows`, as text, so that 3 and 3.0 are one stratum."""
-    own, name = located(table, "strata", given, as_labels=True)
+GROUPS = {"strata": "stratum", "clusters": "cluster", "folds": "fold label"}
+
+
+def groups_of(
+    table: Table | None, what: str, given: Any, rows: Indices | None = None
+) -> tuple[list[str], Indices]:
+    """Labels as text, so that 3 and 3.0 are one group; and the place of each of `rows` among them.
+
+    `what` is in GROUPS.
+    """
+    own, name = located(table, what, given, as_labels=True)
     own = own if rows is None else own.take(rows)
-    levels = tuple(count_levels(own, name, is_typed(own, name, False), is_text=True))
-    codes = codes_of(own, name, levels)[0]
-    if np.isnan(codes).any():
-        where = own.place(int(np.isnan(codes).argmax()))
-        raise InputError(f"Column {name!r} has no stratum at {where}. Give it one.")
-    return np.array(levels, str)[codes.astype(np.intp)]
+    cells = cells_of(own, name)
+    levels = [label for label in count_labels(cells, is_typed(cells)) if label != BLANK]
+    codes = codes_of(cells, {label: k for k, label in enumerate(levels)})[0]
+    if (codes < 0).any():
+        where = own.place(int((codes < 0).argmax()))
+        raise InputError(f"Column {name!r} has no {GROUPS[what]} at {where}. Give it one.")
+    return levels, codes
+
+
+def stratum_labels(table: Table | None, given: Any, rows: Indices | None = None) -> Any:
+    levels, codes = groups_of(table, "strata", given, rows)
+    return np.array(levels, str)[codes]
+
+
+def times_of(table: Table, given: Any, rows: Indices, date_order: str | None) -> Floats:
+    """Each of `rows` in time: from numbers, dates, or categories with a declared order."""
+    own, name = located(table, "ordered_by", given, as_labels=True)
+    own = own.take(rows)
+    profile, order = profile_of(own, name, date_order=date_order), declared_order(own.column(name))
+    if profile.missing:
+        raise InputError(f"ordered_by is missing at {profile.first_missing}. Correct it.")
+    if order:
+        places = {label: k for k, label in enumerate(order)}
+        return codes_of(own.column(name), places)[0].astype(float)
+    if profile.kind != DATES:
+        return finite_numbers(own, name)
+    if profile.doubt:
+        orders = " or ".join(option("date_order", one) for one in dates.DATE_ORDERS)
+        raise InputError(f"{profile.doubt}. Say whether the day comes first: {orders}.")
+    return days_of(own, name, profile.notation)

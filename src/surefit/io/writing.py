@@ -36,8 +36,9 @@ def _replacing(path: Path) -> Iterator[IO[str]]:
             os.fsync(stream.fileno())
         draft.replace(path)
     except OSError as error:
-        error.filename = str(path) if error.filename == str(draft) else error.filename
-        raise
+        if error.filename not in (None, str(draft)):  # a file that was being read
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
 

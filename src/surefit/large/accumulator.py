@@ -1,45 +1,70 @@
 """Moments of columns whose encoding is not yet settled, so that chunks merge in any order.
 
-Baselines and the means that fill gaps depend on all rows. So an accumulator has an indicator for
-every level it has met, and one for the gaps of each column. Both choices are then linear maps of
-it.
+Baselines, pooled levels and the means that fill in missing values depend on all rows. So an
+accumulator has every term that a column might come to need: an indicator for each label that it has
+met, one for its missing values, and all the cycles of a date. Any design is a linear map of those.
 """
 
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
+from itertools import islice
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
+from surefit.arrays import SavedAs
+from surefit.design.cells import BLANK
+from surefit.design.learning import ERROR, INDICATE, holds_names
+from surefit.design.profile import MANY_VALUES, PLAIN, Profile
 from surefit.design.table import listed
 from surefit.errors import InputError
 from surefit.large.plan import require_room
 from surefit.objective.moments import SampleMoments
 
-# A column, and None for its numbers, a level for that level's indicator, or GAP.
+# A column, and one of `Column.parts`. BLANK is the indicator of its missing values.
 Term = tuple[str, str | None]
-GAP = ""  # no level is empty
 NO_FOLD = ""  # the label of all rows, if they are not kept by fold
+# More than moments can hold. The first so many labels, with their counts, stand for all of them.
+MOST_LABELS = 12_000
+
+
+def _loaded(saved: dict[str, Any]) -> SampleMoments:
+    arrays = {name: np.array(one, float) for name, one in saved.items() if isinstance(one, list)}
+    fields: dict[str, Any] = saved | arrays
+    return SampleMoments(**fields)
+
+
+Part: TypeAlias = Annotated[
+    SampleMoments,
+    SavedAs(
+        dict[str, int | float | list[float] | list[list[float]]], _loaded,
+        lambda part: {name: np.asarray(value).tolist() for name, value in vars(part).items()},
+    ),
+]  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
 class Accumulator:
     predictors: tuple[str, ...]
     terms: tuple[Term, ...]
-    parts: dict[str, SampleMoments]  # by fold, over `terms`; none for a fold with no weight
+    parts: dict[str, Part]  # by fold, over `terms`; none for a fold with no weight
     is_named: bool = False  # the columns came from a table, not from an array
     response: str | None = None
     offset: str | None = None
-    missing: str = "error"
+    missing: Literal["indicate", "impute", "drop", "error"] = "error"
     rows: int = 0  # with a response
     unanswered: int = 0  # rows without
-    dropped: int = 0  # of `rows`, for their gaps
-    fills: dict[Term, float] = field(default_factory=dict)  # what stands in a gap, if not 0
-    gaps: dict[str, int] = field(default_factory=dict)
-    first_gaps: dict[str, str] = field(default_factory=dict)  # where they are
-    levels: dict[str, dict[str, int]] = field(default_factory=dict)  # how often each occurs
-    text: dict[str, str] = field(default_factory=dict)  # why a column is not numbers
+    void: int = 0  # rows with a count of 0
+    dropped: int = 0  # of `rows`, for their missing values
+    fills: tuple[tuple[Term, float], ...] = ()  # what stands for a missing value, if not 0
+    profiles: dict[str, Profile] = field(default_factory=dict)  # over `rows`, unless PLAIN
+    remaining: dict[str, Profile] | None = None  # the same without the dropped rows, if any are
+    omitted: tuple[str, ...] = ()  # columns with no terms, since they looked like names
+    needed: tuple[str, ...] = ()  # columns known to be no names
     declared: tuple[str, ...] = ()  # to be categories
+    outcomes: tuple[int, ...] | None = None  # which of 0 and 1 y holds, if it holds nothing else
     notes: tuple[str, ...] = ()
 
     @cached_property
@@ -51,71 +76,107 @@ class Accumulator:
         return reduce(SampleMoments.merged, self.parts.values())
 
     @property
-    def empty(self) -> list[str]:
-        """The columns with no value in any row."""
-        return [name for name in self.predictors if self.gaps.get(name) == self.rows]
+    def fitted_profiles(self) -> dict[str, Profile]:
+        return self.profiles if self.remaining is None else self.remaining
 
     @property
-    def mixed(self) -> list[str]:
-        """The columns that were numbers in one chunk and categories in another."""
-        return [name for name in self.levels if (name, None) in self.places]
+    def is_binary(self) -> bool:
+        return self.outcomes == (0, 1)
 
-    def over(self, terms: tuple[Term, ...]) -> "Accumulator":
-        """With these terms, in this order. A new one is 0 in every row."""
-        if terms == self.terms:
+    def mapped(self, sums: Mapping[Term, Sequence[Term]]) -> "Accumulator":
+        """With new terms, each the sum of some old ones. An unknown one is 0 in every row."""
+        if tuple(sums) == self.terms and all(len(some) == 1 for some in sums.values()):
             return self
-        columns = np.array([self.places.get(term, -1) for term in terms], np.intp)
-        parts = {fold: part.take(columns) for fold, part in self.parts.items()}
-        return replace(self, terms=terms, parts=parts)
+        found = [[self.places[one] for one in some if one in self.places] for some in sums.values()]
+        found.append([len(self.terms)])  # the response
+        columns, starts = [j for some in found for j in some], np.cumsum([0, *map(len, found)])
+        shape = len(found), len(self.terms) + 1
+        matrix = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=shape)
+        parts = {
+            fold: replace(
+                part, origin=matrix @ part.origin, means=matrix @ part.means,
+                covariance=matrix @ (matrix @ part.covariance).T,
+            )
+            for fold, part in self.parts.items()
+        }  # fmt: skip
+        return replace(self, terms=tuple(sums), parts=parts)
 
-    def gapped(self) -> dict[Term, int]:
-        """For each term that has gaps, the place of their indicator."""
-        owners = {name: j for (name, level), j in self.places.items() if level == GAP}
-        return {
-            term: owners[term[0]] for term in self.terms if term[0] in owners and term[1] != GAP
-        }
+    def incomplete(self) -> dict[Term, int]:
+        """For each term that has missing values, the place of their indicator."""
+        owners = {name: j for (name, part), j in self.places.items() if part == BLANK}
+        return {one: owners[one[0]] for one in self.terms if one[0] in owners and one[1] != BLANK}
 
-    def refilled(self, fills: dict[Term, float]) -> "Accumulator":
-        """With other values standing in the gaps."""
-        gapped, parts = self.gapped(), self.parts
-        if gapped:
-            targets = np.array([self.places[term] for term in gapped])
-            sources = np.array(list(gapped.values()))
-            steps = np.array([fills.get(term, 0.0) - self.fills.get(term, 0.0) for term in gapped])
+    def refilled(self, fills: Mapping[Term, float]) -> "Accumulator":
+        """With other values standing for the missing ones."""
+        incomplete, parts, old = self.incomplete(), self.parts, dict(self.fills)
+        steps = np.array([fills.get(term, 0.0) - old.get(term, 0.0) for term in incomplete])
+        if steps.any():
+            targets = np.array([self.places[term] for term in incomplete])
+            sources = np.array(list(incomplete.values()))
             parts = {fold: part.added(targets, sources, steps) for fold, part in parts.items()}
-        return replace(self, parts=parts, fills=fills)
+        return replace(self, parts=parts, fills=tuple(fills.items()))
 
     def merged(self, other: "Accumulator") -> "Accumulator":
         _require_alike(self, other)
-        terms = tuple(dict.fromkeys(self.terms + other.terms))
+        profiles = _merged(self.profiles, self.rows, other.profiles, other.rows)
+        omitted = {
+            *self.omitted,
+            *other.omitted,
+            *many_names(profiles, self.declared + self.needed),
+        }
+        terms = {one: [one] for one in self.terms + other.terms if one[0] not in omitted}
         require_room(len(terms), len({*self.parts, *other.parts}))
-        fills = other.fills | self.fills
-        parts = dict(self.over(terms).refilled(fills).parts)
-        for fold, part in other.over(terms).refilled(fills).parts.items():
+        fills = dict(other.fills + self.fills)
+        parts = dict(self.mapped(terms).refilled(fills).parts)
+        for fold, part in other.mapped(terms).refilled(fills).parts.items():
             parts[fold] = parts[fold].merged(part) if fold in parts else part
+        left = [(one.fitted_profiles, one.rows - one.dropped) for one in (self, other)]
+        outcomes = None
+        if self.outcomes is not None and other.outcomes is not None:
+            outcomes = tuple(sorted({*self.outcomes, *other.outcomes}))
         return replace(
             self,
-            terms=terms,
+            terms=tuple(terms),
             parts=parts,
             offset=self.offset or other.offset,
+            missing=other.missing if self.missing == ERROR else self.missing,
             rows=self.rows + other.rows,
             unanswered=self.unanswered + other.unanswered,
+            void=self.void + other.void,
             dropped=self.dropped + other.dropped,
-            fills=fills,
-            gaps=_summed(self.gaps, other.gaps),
-            first_gaps=other.first_gaps | self.first_gaps,
-            levels={
-                name: _summed(self.levels.get(name, {}), other.levels.get(name, {}))
-                for name in self.levels | other.levels
-            },
-            text=other.text | self.text,
+            fills=tuple(fills.items()),
+            profiles=profiles,
+            remaining=_merged(*left[0], *left[1]) if self.dropped or other.dropped else None,
+            omitted=tuple(sorted(omitted)),
             declared=tuple(dict.fromkeys(self.declared + other.declared)),
+            outcomes=outcomes,
             notes=tuple(dict.fromkeys(self.notes + other.notes)),
         )
 
 
-def _summed(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
-    return dict(sorted((Counter(one) + Counter(other)).items()))
+def many_names(profiles: Mapping[str, Profile], needed: Sequence[str]) -> list[str]:
+    """The columns that look like names, and have too many to keep an indicator for each."""
+    return [
+        name
+        for name, profile in profiles.items()
+        if len(profile.levels) > MANY_VALUES and name not in needed and holds_names(profile)
+    ]
+
+
+def thinned(profile: Profile) -> Profile:
+    if len(profile.levels) <= MOST_LABELS:
+        return profile
+    return replace(profile, levels=dict(islice(profile.levels.items(), MOST_LABELS)))
+
+
+def _merged(
+    one: dict[str, Profile], rows: int, other: dict[str, Profile], other_rows: int
+) -> dict[str, Profile]:
+    if not (rows and other_rows):
+        return one if rows else other
+    return {
+        name: thinned(one.get(name, PLAIN).merged(other.get(name, PLAIN))) for name in one | other
+    }
 
 
 def _require_alike(one: Accumulator, other: Accumulator) -> None:
@@ -126,7 +187,8 @@ def _require_alike(one: Accumulator, other: Accumulator) -> None:
         )
     for what in ("response", "missing"):
         ours, theirs = getattr(one, what), getattr(other, what)
-        if ours != theirs and None not in (ours, theirs):
+        are_defaults = what == "missing" and {ours, theirs} == {ERROR, INDICATE}
+        if ours != theirs and None not in (ours, theirs) and not are_defaults:
             raise InputError(
                 f"One part of the data has {what}={ours!r}, and another {theirs!r}. "
                 "Use the same for all."

@@ -12,22 +12,29 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.checks import as_count, as_numbers, as_vector, require_finite
 from surefit.design.dataset import Dataset
-from surefit.design.encoding import MISSING
+from surefit.design.learning import ERROR
+from surefit.design.response import is_pair_of_names, is_structured
+from surefit.design.roles import checked
 from surefit.design.table import default_names, require_distinct
-from surefit.errors import InputError, unknown
+from surefit.errors import InputError
+from surefit.families import Binomial, Cox, Gaussian
 from surefit.large import saved
 from surefit.large.accumulator import NO_FOLD, Accumulator
 from surefit.large.chunk import accumulate
+from surefit.large.design import finished, require_readable
 from surefit.large.partitions import DaskStream, is_dask
-from surefit.large.plan import VECTORS, Plan, Stream, require_room
-from surefit.large.settle import accumulate_stream, settled
+from surefit.large.plan import Plan, require_gaussian, require_room
+from surefit.large.streams import Stream
 from surefit.objective.moments import SampleMoments
+from surefit.options import DataOptions, declared, takes
 from surefit.selection.tuning import FOLDS
 
 # Correlations may be asymmetric, or have a negative eigenvalue, by this much rounding.
 ROUNDING = 1e-8
 EVEN_NOISE = "Fitted from moments, which take the noise to be even across rows."
 OWN_FOLDS = "Folds were drawn chunk by chunk, and differ from those of a fit in memory."
+# The options that `Moments.of` applies to rows.
+OF_ROWS = ("weights", "offset", "counts", "missing", "drop", "categorical", "date_order")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,36 +42,98 @@ class Moments:
     """The count, means and covariances of X and y. `fit` and `fit_path` take it in their place.
 
     Moments of different rows add up, in any order: `sum(Moments.of(X, y) for X, y in chunks)`.
+    They serve the Gaussian family, and their size does not grow with the number of rows.
+
+    Attributes
+    ----------
+    n : int
+        The number of observations of positive weight.
+    names : tuple of str
+        The names of the p encoded predictors.
+    means : ndarray of shape (p + 1,)
+        The means of the predictors and, last, of the response less its offset.
+    covariance : ndarray of shape (p + 1, p + 1)
+        The covariances of the same variables, with divisor n or the total weight.
+
+    Examples
+    --------
+    >>> import surefit as sf
+    >>> moments = sf.Moments.of([[0], [1]], [1, 3]) + sf.Moments.of([[2], [3]], [5, 7])
+    >>> moments.n, moments.means.tolist()
+    (4, [1.5, 4.0])
+    >>> sf.fit_path(moments, penalty="none").coef.round(6).tolist()
+    [[2.0]]
     """
 
     _accumulator: Accumulator
 
     @classmethod
-    def of(
-        cls, X: Any, y: Any, *, weights: Any = None, offset: Any = None, folds: Any = None,
-        seed: int = 0, missing: str = "error", drop: str | Sequence[str] | None = None,
-        categorical: str | Sequence[str] | None = None,
-    ) -> "Moments":  # fmt: skip
-        """Of an array, a data frame or a Dask collection. The options are those of `fit`.
+    @takes([one for one in declared(DataOptions) if one.name in OF_ROWS])
+    def of(cls, X: Any, y: Any, *, folds: Any = None, seed: int = 0, **options: Any) -> "Moments":
+        """Compute the moments of some rows.
 
-        With `folds` (a count, a column's name or a label for each row), moments are kept for each
-        fold, and can be cross-validated.
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or Dask collection
+            The predictors, as `fit` takes them.
+        y : array or str
+            The response, or with a frame its column.
+        folds : int, str or array, optional
+            A count, a column's name or a label for each row. Moments are then kept for each fold,
+            and can be cross-validated.
+        seed : int, default 0
+            The seed from which a count of folds is dealt.
+        {options}
+
+        Returns
+        -------
+        Moments
+            To be added to those of other rows, saved or fitted.
+
+        Examples
+        --------
+        >>> import polars as pl
+        >>> import surefit as sf
+        >>> frame = pl.DataFrame({"city": ["Oslo", "Rome", "Rome"], "y": [1.5, 2.0, 4.0]})
+        >>> sf.Moments.of(frame, "y").names
+        ('city[Rome]',)
         """
-        seed = as_count("seed", seed, 0)
-        plan = _checked(Plan(y, weights, offset, folds, missing, drop, categorical, seed))
-        return cls(accumulate_stream(DaskStream(X), plan) if is_dask(X) else accumulate(X, plan))
+        data = checked(DataOptions(family=Gaussian(), **options))
+        plan = _checked(Plan(y, data, folds, as_count("seed", seed, 0)))
+        accumulator = DaskStream(X).accumulate(plan) if is_dask(X) else accumulate(X, plan)
+        require_readable(accumulator)
+        return cls(accumulator)
 
     @classmethod
     def from_covariance(
         cls, covariance: Any, n: int, means: Any = None, *, names: Sequence[str] | None = None,
         ddof: int = 1,
     ) -> "Moments":  # fmt: skip
-        """From the covariance matrix of n rows of the predictors and, last, the response.
+        """Take the moments from a covariance matrix.
 
-        Args:
-            means: Of the same p + 1 variables, by name if both have names; zeros by default.
-            names: Of the same. A pandas frame brings its own.
-            ddof: The matrix has divisor n - ddof. The default is that of NumPy, pandas and R.
+        Parameters
+        ----------
+        covariance : array or data frame of shape (p + 1, p + 1)
+            The covariances of the predictors and, last, the response.
+        n : int
+            The number of rows that they come from.
+        means : array or series, optional
+            The means of the same variables, matched by name if both have names. Zeros by default.
+        names : list of str, optional
+            The names of the same variables. A pandas frame brings its own.
+        ddof : int, default 1
+            The matrix has divisor n - ddof. The default is that of NumPy, pandas and R.
+
+        Returns
+        -------
+        Moments
+
+        Examples
+        --------
+        >>> import surefit as sf
+        >>> moments = sf.Moments.from_covariance([[1, 3], [3, 10]], n=50)
+        >>> sf.fit_path(moments, penalty="none").coef.round(6).tolist()
+        [[3.0]]
         """
         if names is None and hasattr(covariance, "columns"):
             names = list(covariance.columns)
@@ -87,11 +156,26 @@ class Moments:
 
     @classmethod
     def load(cls, file: str | PathLike[str]) -> "Moments":
-        """Moments written by `save`. Loading runs nothing in the file."""
+        """Read moments that `save` wrote. Loading runs nothing in the file.
+
+        Parameters
+        ----------
+        file : str or path
+
+        Returns
+        -------
+        Moments
+        """
         return cls(saved.load(file))
 
     def save(self, file: str | PathLike[str]) -> None:
-        """Write them as JSON. Loaded again, they can still be added to."""
+        """Write the moments as JSON. Loaded again, they can still be added to.
+
+        Parameters
+        ----------
+        file : str or path
+            It is replaced in one step.
+        """
         saved.save(self._accumulator, file)
 
     def __add__(self, other: "Moments") -> "Moments":
@@ -100,9 +184,8 @@ class Moments:
         return Moments(self._accumulator.merged(other._accumulator))
 
     def __radd__(self, other: int) -> "Moments":
-        return (
-            self if isinstance(other, int) and other == 0 else NotImplemented
-        )  # `sum` starts at 0
+        is_start = isinstance(other, int) and other == 0  # of `sum`
+        return self if is_start else NotImplemented
 
     def __repr__(self) -> str:
         folds = (
@@ -113,7 +196,7 @@ class Moments:
 
     @cached_property
     def _design(self) -> Dataset:
-        return settled(self._accumulator, True, None)[0]
+        return finished(self._accumulator)[0]
 
     @property
     def n(self) -> int:
@@ -160,8 +243,6 @@ def _as_covariance(given: Any) -> Floats:
 
 
 def _checked(plan: Plan) -> Plan:
-    if plan.missing not in MISSING:
-        raise unknown("choice for missing", plan.missing, MISSING)
     if isinstance(plan.folds, Integral):
         require_room(0, as_count("folds", plan.folds, 2))
     elif hasattr(plan.folds, "get_n_splits") or (
@@ -180,15 +261,16 @@ def is_rowless(X: Any) -> bool:
 
 
 def _given_accumulator(moments: Moments, plan: Plan, is_cv: bool) -> Accumulator:
-    plain = replace(plan, folds=None if isinstance(plan.folds, Integral) else plan.folds)
-    for name in (*VECTORS, "drop", "categorical"):
-        if getattr(plain, name) is not None:
-            raise InputError(
-                f"Moments stand for both X and y, and hold no rows to apply {name} to. Give {name} "
-                "to Moments.of, and a penalty by keyword: fit(moments, penalty='mcp')."
-            )
-    if plan.missing not in ("error", moments._accumulator.missing):
-        raise InputError("Moments hold no rows to apply missing to. Give it to Moments.of.")
+    given = {name: getattr(plan.data, name) for name in OF_ROWS} | plan.vectors
+    if isinstance(plan.folds, Integral):
+        del given["folds"]
+    if plan.data.missing in (ERROR, moments._accumulator.missing):
+        del given["missing"]
+    for name in [name for name, value in given.items() if value is not None]:
+        raise InputError(
+            f"Moments stand for both X and y, and hold no rows to apply {name} to. Give {name} "
+            "to Moments.of, and a penalty by keyword: fit(moments, penalty='mcp')."
+        )
     if is_cv and NO_FOLD in moments._accumulator.parts:
         raise InputError(
             "Cross-validation needs moments for each fold. Build them with "
@@ -199,10 +281,14 @@ def _given_accumulator(moments: Moments, plan: Plan, is_cv: bool) -> Accumulator
     return moments._accumulator
 
 
-def dataset_of(
-    X: Any, plan: Plan, has_intercept: bool, criterion: str | None = None
-) -> tuple[Dataset, list[SampleMoments]]:
-    """The design of moments, a stream or a Dask collection; and the moments of each fold."""
+def dataset_of(X: Any, plan: Plan, has_intercept: bool, criterion: str | None = None) -> Dataset:
+    """The dataset of moments, a stream or a Dask collection. Its folds are moments too."""
+    data = plan.data
+    is_survival = data.strata is not None or is_pair_of_names(plan.y) or is_structured(plan.y)
+    require_gaussian(Cox() if is_survival else data.family)
+    require_gaussian(None if data.positive_class is None else Binomial())
+    for name in [name for name in ("clusters", "ordered_by") if getattr(data, name) is not None]:
+        raise InputError(f"{name} needs the rows in memory, and this fit keeps only their moments.")
     if criterion == "loo":
         raise InputError(
             "Leave-one-out needs the rows in memory, and this fit keeps only their moments. "
@@ -215,13 +301,14 @@ def dataset_of(
         if is_cv and plan.folds is None:
             plan = replace(plan, folds=FOLDS)
         stream = X if isinstance(X, Stream) else DaskStream(X)
-        accumulator, file = accumulate_stream(stream, _checked(plan)), stream.name
-    design, folds = settled(accumulator, has_intercept, file)
+        accumulator, file = stream.accumulate(_checked(plan)), stream.name
+        require_gaussian(Binomial() if data.family is None and accumulator.is_binary else None)
+    dataset, folds = finished(accumulator, has_intercept, data.reference, file)
     if is_cv and len(folds) < 2:
         raise InputError("All rows of positive weight are in one fold. Give at least two folds.")
-    notes = design.source.notes
+    notes = dataset.source.notes
     if not is_cv:
         notes += (EVEN_NOISE,)
     elif isinstance(plan.folds, Integral) and not isinstance(X, Moments):
         notes += (OWN_FOLDS,)
-    return replace(design, source=replace(design.source, notes=notes)), folds
+    return replace(dataset, source=replace(dataset.source, notes=notes), folds=folds)

@@ -6,12 +6,16 @@ from functools import reduce
 from numbers import Integral
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
+from surefit.design.table import as_frame
+from surefit.design.vectors import matching_rows
 from surefit.errors import InputError
 from surefit.large.accumulator import Accumulator
 from surefit.large.chunk import accumulate
-from surefit.large.plan import VECTORS, Plan, Stream, require_room
+from surefit.large.plan import Plan, require_room
+from surefit.large.streams import Stream
 
 FAN_IN = 4  # accumulators merged by one task
 
@@ -28,7 +32,9 @@ class _Task:
     roles: tuple[str, ...]  # the fields of the plan that come with each chunk
 
     def __call__(self, index: int, X: Any, *vectors: Any) -> Accumulator:
-        plan = replace(self.plan, **dict(zip(self.roles, vectors, strict=True)))
+        plan = self.plan.with_vectors(dict(zip(self.roles, vectors, strict=True)))
+        if (table := as_frame(X)) is not None:
+            X = replace(table, file=f"partition {index}")
         try:
             return accumulate(X, plan, index)
         except InputError as error:
@@ -59,6 +65,33 @@ def _lengths(values: Any, may_count: bool) -> tuple[int, ...] | None:
     return tuple(dask.compute(*map(dask.delayed(len), _blocks(values))))
 
 
+def _was_sorted(X: Any) -> bool:
+    """Whether X comes from a pandas frame whose rows Dask has put in the order of their index."""
+    steps = X.expr.walk() if hasattr(X, "columns") else ()
+    return any(
+        step.operand("sort") and not step.operand("frame").index.is_monotonic_increasing
+        for step in steps
+        if type(step).__name__ == "FromPandas"
+    )
+
+
+def _in_order_of(X: Any, role: str, values: Any) -> Any:
+    """A vector in memory, row for row with X. Its index, or that of X, may say otherwise."""
+    is_labelled = nw.dependencies.is_pandas_series(values) or nw.dependencies.is_pandas_dataframe(
+        values
+    )
+    if is_labelled and hasattr(X, "columns"):
+        index = X.index.compute()
+        rows = matching_rows(role, index, values.index) if len(index) == len(values) else None
+        return values if rows is None else values.iloc[rows]
+    if _was_sorted(X):
+        raise InputError(
+            f"Dask has sorted the rows of X by their index, and {role} has none to follow it by. "
+            f"Give {role} as a series with that index, or use from_pandas(X, sort=False)."
+        )
+    return values
+
+
 def _cut_like(X: Any, role: str, values: Any) -> list[Any]:
     """`values`, in the partitions of X."""
     import dask.array as da
@@ -72,7 +105,7 @@ def _cut_like(X: Any, role: str, values: Any) -> list[Any]:
         elif not _lengths(values, False):
             values = values.copy().compute_chunk_sizes()
     else:
-        values = da.from_array(np.asarray(values), name=False)
+        values = da.from_array(np.asanyarray(_in_order_of(X, role, values)), name=False)
     lengths = _lengths(X, True) or ()
     if values.shape[:1] != (sum(lengths),):
         raise InputError(
@@ -86,7 +119,7 @@ def _cut_like(X: Any, role: str, values: Any) -> list[Any]:
 class DaskStream(Stream):
     X: Any
 
-    def accumulate(self, plan: Plan) -> Accumulator:
+    def one_pass(self, plan: Plan) -> Accumulator:
         from dask import delayed
 
         X = self.X
@@ -94,16 +127,16 @@ class DaskStream(Stream):
             raise InputError("X must be a Dask array of rows by columns, or a Dask data frame.")
         if plan.y is None:
             raise InputError("y is missing. Give the response, one value for each row of X.")
-        given = {role: getattr(plan, role) for role in VECTORS}
-        others = sum(isinstance(one, str) for one in given.values()) + np.size(plan.drop or ())
+        given, drop = plan.vectors, plan.data.drop
+        others = sum(isinstance(one, str) for one in given.values())
+        others += 0 if drop is None else np.size(drop)
         require_room(X.shape[1] - others, plan.fold_count)
         vectors = {
             role: _cut_like(X, role, values)
             for role, values in given.items()
             if not (values is None or isinstance(values, str | Integral))
         }
-        bare: dict[str, Any] = dict.fromkeys(vectors)
-        task = delayed(_Task(replace(plan, **bare), tuple(vectors)).__call__)
+        task = delayed(_Task(plan.with_vectors(dict.fromkeys(vectors)), tuple(vectors)).__call__)
         chunks = zip(_blocks(X), *vectors.values(), strict=True)
         level = [task(index, *chunk) for index, chunk in enumerate(chunks)]
         while len(level) > 1:

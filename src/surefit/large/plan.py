@@ -1,55 +1,48 @@
 """What a pass is to make of each chunk, and what it must refuse to try."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from surefit.design.profile import Profile
 from surefit.design.table import option
 from surefit.errors import InputError, require_memory
-from surefit.families import Family, Gaussian
-
-if TYPE_CHECKING:
-    from surefit.large.accumulator import Accumulator
+from surefit.families import Family
+from surefit.options import DataOptions
 
 # Of the covariance matrices of all folds. Merging and fitting hold several copies of them.
 MOST_BYTES = 1e9
 MOST_FOLDS = 1000
-# The fields of a plan that may hold a value for each row.
-VECTORS = ("y", "weights", "offset", "folds")
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     """The arguments of `fit` that say how to read the data."""
 
-    y: Any = None
-    weights: Any = None
-    offset: Any = None
+    y: Any
+    data: DataOptions
     folds: Any = None
-    missing: str = "error"
-    drop: Any = None
-    categorical: Any = None
     seed: int = 0
-    family: Family | None = field(default_factory=Gaussian)  # None if the response is to say
     # What one chunk cannot know, as learnt from an earlier pass:
-    text: dict[str, str] = field(default_factory=dict)  # columns that are not numbers, and why
-    empty: tuple[str, ...] = ()  # columns with no value in any chunk
+    known: dict[str, Profile] = field(default_factory=dict)  # how to read these columns
+    needed: tuple[str, ...] = ()  # columns to encode, however like names their labels look
+    spared: tuple[str, ...] = ()  # columns whose missing values drop no row
+
+    @property
+    def vectors(self) -> dict[str, Any]:
+        """The arguments that may hold a value for each row."""
+        options = {role: getattr(self.data, role) for role in ("weights", "offset", "counts")}
+        return {"y": self.y, **options, "folds": self.folds}
+
+    def with_vectors(self, given: dict[str, Any]) -> "Plan":
+        options = self.vectors | given
+        y, folds = options.pop("y"), options.pop("folds")
+        return replace(self, y=y, data=replace(self.data, **options), folds=folds)
 
     @property
     def fold_count(self) -> int:
         """As far as it is known before the pass."""
         return int(self.folds) if isinstance(self.folds, Integral) else 1
-
-
-class Stream(ABC):
-    """Rows that can be read in chunks, more than once if need be."""
-
-    name: str | None = None
-
-    @abstractmethod
-    def accumulate(self, plan: Plan) -> "Accumulator":
-        """One pass."""
 
 
 def require_gaussian(family: Family | None) -> None:

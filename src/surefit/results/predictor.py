@@ -8,7 +8,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.checks import as_positive
 from surefit.design.dataset import Source
-from surefit.design.matching import new_rows, new_strata
+from surefit.design.matching import new_offset, new_strata, new_terms
 from surefit.errors import InputError
 from surefit.families import FAMILIES, SavedFamily
 from surefit.families.baseline import Baseline, Prognosis
@@ -45,8 +45,9 @@ class Predictor:
         return self.source.classes
 
     def predict(
-        self, X: Any, offset: Any = None, *, missing: str | None = None, unseen: str = "error"
-    ) -> Floats:
+        self, X: Any, offset: Any = None, *, exposure: Any = None, missing: str | None = None,
+        unseen: str | None = None,
+    ) -> Floats:  # fmt: skip
         """The fitted mean for each row of X. A frame's columns are matched by name.
 
         That is a probability for binomial, an expected count for Poisson, and for Cox the hazard
@@ -55,19 +56,21 @@ class Predictor:
         Parameters
         ----------
         X : array, sparse matrix or data frame
-        offset : str or array, optional
+        offset, exposure : str or array, optional
             Needed if the model was fitted with one, unless X has that column.
-        missing : {"error", "impute", "drop"}, optional
-            "impute" fills in the training mean, and "drop" predicts NaN. The default is "impute" if
-            the model was fitted so, and otherwise "error".
-        unseen : {"error", "average"}
-            What a level that is new to the model gets: an error, or its column's average effect.
+        missing : {"impute", "drop", "error"}, optional
+            For a missing value that has no term of its own: "impute" fills in the training mean,
+            and "drop" predicts NaN. The default fills it in, with a warning; but NaN in an array
+            is an error, as is any missing value after a fit with `missing="error"`.
+        unseen : {"average", "error"}, optional
+            For a level that is new to the model. The default gives it the column's average effect,
+            with a warning, unless most of the column is new.
 
         Returns
         -------
         ndarray of shape (n,)
         """
-        eta = self.linear_predictor(X, offset, missing=missing, unseen=unseen)
+        eta = self.linear_predictor(X, offset, exposure=exposure, missing=missing, unseen=unseen)
         if self.baselines and (np.abs(eta) > LARGEST_EXPONENT).any():
             raise InputError(
                 "These rows are so far from zero that their relative hazard is out of range. Use "
@@ -76,16 +79,15 @@ class Predictor:
         return self.distribution.link.mean(eta)
 
     def linear_predictor(
-        self, X: Any, offset: Any = None, *, missing: str | None = None, unseen: str = "error"
-    ) -> Floats:
+        self, X: Any, offset: Any = None, *, exposure: Any = None, missing: str | None = None,
+        unseen: str | None = None,
+    ) -> Floats:  # fmt: skip
         """X coef + intercept + offset. The arguments are those of `predict`."""
-        values, shift = new_rows(self.source, len(self.coef), X, offset, missing, unseen)
-        if self.has_offset and shift is None:
-            column = f" (column {self.source.offset!r})" if self.source.offset else ""
-            raise InputError(
-                f"The model was fitted with an offset{column}. Give `offset` here too, or zeros."
-            )
-        return np.asarray(values @ self.coef + self.intercept + (0.0 if shift is None else shift))
+        eta = new_terms(self.source, len(self.coef), X, missing, unseen) @ self.coef
+        shift = new_offset(
+            self.source, self.has_offset, X, len(eta), offset=offset, exposure=exposure
+        )
+        return np.asarray(eta + self.intercept + shift)
 
     def require(self, prediction: str, what: str) -> None:
         """Refuse `what` unless the family offers that kind of prediction."""
