@@ -1,4 +1,5 @@
 import json
+import shlex
 import subprocess
 import sys
 
@@ -99,6 +100,31 @@ def test_a_mistake_gets_one_line_and_status_2(arguments, message):
 def test_advice_is_given_as_flags():
     result = run("fit", "-", "-t", "y", "--missing", "error", input="y,x\n1,\n2,3\n")
     assert "--missing impute" in result.stderr
+
+
+def test_all_faults_come_with_a_corrected_command_that_runs(tmp_path):
+    rows = "".join(f"{k % 7},{k / 2},{k},{k * k}.5,0{1 + k % 2}/03/2024\n" for k in range(30))
+    (file := tmp_path / "my data.csv").write_text(f'y,x,"a, b",c,d\n{rows}1,2,?!,n.d.,\n')
+    result = run("fit", file, "-t", "y")
+    assert (result.exit_code, result.stderr.count("\n- Column")) == (2, 3)
+    corrected = run(*shlex.split(result.stderr.splitlines()[-1])[1:], "--json")
+    assert list(json.loads(corrected.stdout)["coef"]) == ["x"]
+
+
+def test_a_file_without_a_header_is_named_and_then_read(tmp_path):
+    (file := tmp_path / "d.csv").write_text("5.1,a\n4.9,b\n5.1,a\n4.9,b\n")
+    assert "--no-header" in run("fit", file, "-t", "x0").stderr
+    flags = ("--no-header", "--penalty", "none", "--reference", "x1=b", "--json")
+    record = json.loads(run("fit", file, "-t", "x0", *flags).stdout)
+    assert record["coef"] == pytest.approx({"x1[a]": 0.2})
+
+
+def test_a_libsvm_file_need_not_mention_every_column_of_the_model(tmp_path):
+    old, new, model = tmp_path / "old", tmp_path / "new", tmp_path / "m.json"
+    old.write_text("2 1:1\n4 1:2\n3 2:1\n5 1:1 2:1\n")
+    new.write_text("0 1:1.5\n")
+    run("fit", old, "-t", "y", "--penalty", "none", "--save", model)
+    assert float(run("predict", model, new).stdout.split()[1]) == pytest.approx(3)
 
 
 def test_no_output_replaces_an_input_or_another_output(tmp_path):

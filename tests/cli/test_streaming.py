@@ -1,3 +1,4 @@
+import bz2
 import gzip
 import json
 
@@ -5,7 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 from typer.testing import CliRunner
-from untidy import untidy_frame
+from untidy import raw_frame, untidy_frame
 
 import surefit as sf
 from surefit.cli import app, sources
@@ -18,6 +19,8 @@ WRITERS = {
     "csv": lambda file: file.write_text(TEXT, "utf-8"),
     "windows": lambda file: file.write_text("Title\n\n" + TEXT + "\n", "utf-8-sig", newline="\r\n"),
     "gzip": lambda file: file.write_bytes(gzip.compress(TEXT.encode())),
+    "bzip2": lambda file: file.write_bytes(bz2.compress(TEXT.encode())),
+    "spaces": lambda file: FRAME.write_csv(file, separator=" ", null_value="NA"),
     "commas": lambda file: FRAME.write_csv(file, separator=";", decimal_comma=True),
     "multiline": lambda file: FRAME.with_columns(
         pl.col("city").str.replace("Rome", 'Ro\n\n\n"m"\n\ne')
@@ -28,7 +31,7 @@ WRITERS = {
 
 
 @pytest.fixture(autouse=True)
-def small_pieces(monkeypatch):
+def small_chunks(monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_CHARACTERS", 5000)
     monkeypatch.setattr(chunks, "CHUNK_CELLS", 800)
 
@@ -57,6 +60,14 @@ def test_a_streamed_file_gives_the_fit_in_memory(tmp_path, form, missing):
     WRITERS[form](file := tmp_path / "data")
     fit = ("fit", file, FIT, f"--missing {missing}")
     assert_same_json(run(*fit, "--stream"), run(*fit, "--no-stream"))
+
+
+def test_a_raw_file_is_streamed_by_the_rules_of_one_in_memory(tmp_path):
+    raw_frame().drop("shop").write_csv(file := tmp_path / "d.csv")
+    fit = ("fit", file, "-t y --json --penalty ridge --folds 3 --criterion cv --lambda 0.5")
+    streamed, whole = (json.loads(run(*fit, how).stdout) for how in ("--stream", "--no-stream"))
+    assert streamed["coef"] == pytest.approx(whole["coef"], abs=1e-8)
+    assert streamed["notes"][:-1] == whole["notes"]
 
 
 def test_a_folder_is_one_table(tmp_path):
@@ -89,7 +100,7 @@ def test_a_fault_far_down_is_named_by_its_row(tmp_path, last, message):
     assert message in result.stderr
 
 
-def test_pieces_cannot_disagree_about_the_decimal_mark(tmp_path):
+def test_chunks_cannot_disagree_about_the_decimal_mark(tmp_path):
     (file := tmp_path / "d.tsv").write_text("x\ty\n" + "1.234\t1\n" * 2000 + "0,5\t2\n" * 2000)
     assert "--decimal" in run("fit", file, "-t y --stream").stderr
 

@@ -1,5 +1,7 @@
 """Ordinary tables fit at first try, and give what a careful analyst would get by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,6 +14,7 @@ from sklearn.model_selection import KFold, PredefinedSplit
 import surefit as sf
 from surefit.design import encoding
 from surefit.design.dataset import prepare
+from surefit.design.extent import Extent
 from surefit.options import DataOptions
 from surefit.sklearn import SureRegressor
 
@@ -290,6 +293,19 @@ def test_factors_and_bounds_go_by_label(columns, rng):
     options = {"penalty_factors": factors[::-1], "bounds": (None, upper[::-1])}
     assert sf.fit(X, y, "ridge", **options).coef == pytest.approx(expected.coef)
     assert SureRegressor("ridge", **options).fit(X, y).coef_ == pytest.approx(expected.coef)
+
+
+@pytest.mark.parametrize("make", [np.array, sparse.csr_array, pd.DataFrame])
+def test_rows_far_outside_the_training_data_are_named_and_still_predicted(make, rng):
+    X, new = rng.lognormal(size=(2, 400, 3))
+    path = sf.fit_path(make(X), 2 * X[:, 1], lambdas=0.01)
+    model = replace(path.at(0.01), extent=Extent.of(path.objective, path.coef[0]))
+    new[:, 0] = 1e6  # the model does not use it
+    model.predict(make(X)), model.predict(make(new))
+    new[[5, 9], 1] = 1e4
+    with pytest.warns(UserWarning, match=r"2 of 400 rows.*far outside.*1e\+04 at row 5") as caught:
+        assert model.predict(make(new)) == pytest.approx(new @ model.coef + model.intercept)
+    assert len(caught) == 1
 
 
 def test_a_masked_response_is_missing(rng):

@@ -1,9 +1,14 @@
+import bz2
 import gzip
 import io
+import lzma
 import re
+import zipfile
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyreadstat
 import pytest
 import xlsxwriter
 from hypothesis import given, settings
@@ -45,6 +50,21 @@ def workbook(*sheets):
     return stream.getvalue()
 
 
+def zipped(**members):
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, text in members.items():
+            archive.writestr(name, text)
+    return stream.getvalue()
+
+
+def by_pandas(writer, index=None, **options):
+    stream, frame = io.BytesIO(), pd.read_csv(io.StringIO(CLEAN)).astype({"kind": "category"})
+    getattr(frame if index is None else frame.set_axis(index), writer)(stream, **options)
+    return stream.getvalue()
+
+
+INDEX = pd.Index([9, 4, 7, 1], name="visit")
 CELLS = [["y", "size", "kind"], *pl.read_csv(CLEAN.encode()).rows()]
 SAME = {
     "clean": CLEAN,
@@ -70,7 +90,24 @@ SAME = {
     "no response": CLEAN + "n/a,1,a\nNA,1,a\n,1,a\n",
     "unicode minus": CLEAN.replace("-", "\u2212"),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zip": zipped(**{"d.csv": CLEAN, "__MACOSX/._d.csv": "?"}),
+    "spaces": '  y     size  kind\n1.5  1200.25  "a"\n2.5  3  b\n\n -4   0.5  a \n8 2500 b\n',
+    "aligned tabs": CLEAN.replace(",", "\t").replace("\t3", "\t\t3").replace("y\t", "y\t\t"),
+    "printed by R": "\n".join(f"{i or ''} {line}" for i, line in enumerate(LINES)).replace(
+        ",", " "
+    ),
+    "dollars": CLEAN.replace("1200.25", '"$1,200.25"').replace("2500", '"$2,500"'),
+    "euros": EUROPEAN.replace("1200,25", "1.200,25 €").replace("2500", "2.500 €"),
     "parquet": parquet(),
+    "parquet with an index": by_pandas("to_parquet", INDEX),
+    "feather with an index": by_pandas("to_feather", INDEX),
+    "stata 114": by_pandas("to_stata", write_index=False),
+    "stata 118": by_pandas("to_stata", write_index=False, version=118),
+    "numbers as text in a workbook": workbook(
+        [CELLS[0], ["1,5", "1.200,25", "a"], [2.5, "3", "b"], *CELLS[3:]]
+    ),
     "workbook": workbook([["Sales"], [], *CELLS], []),
     "workbook with notes": workbook([["Read me"]], CELLS),
 }
@@ -88,6 +125,15 @@ REFUSED = {
     "is empty": "",
     "no rows of data": LINES[0],
     "no header": "1,2\n3,4\n",
+    "header=False": "1.5,a,3\n2.5,b,4\n",
+    "row 1 holds numbers": "1.5,y,3\n2.5,y,4\n",
+    "Row 3 .* Between spaces": "y a b\n1 2 3\n4 5\n6 7 8\n",
+    "holds 'a', 'b'": zipped(a=CLEAN, b=CLEAN),
+    "is R data.*CSV or Parquet": gzip.compress(b"X\n\0\0\0\3"),
+    "is JSON": '[{"y": 1}]',
+    "as a .dta file": by_pandas("to_stata", version=118)[:300],
+    "as Feather": by_pandas("to_feather")[:-30],
+    "as libsvm": "1 1:2 2:x\n",
     "2 columns named 'size'": CLEAN.replace("kind", "size"),
     "Column 2 of .* no name": CLEAN.replace("size", ""),
     "Row 3 of .* has 4 cells": CLEAN.replace("3,b", "3,b,c"),
@@ -106,7 +152,7 @@ REFUSED = {
     "cut short": parquet()[:-20],
     "as a workbook": workbook(CELLS)[:-200],
     "sheets 'Sheet1', 'Sheet2'": workbook(CELLS, CELLS),
-    "'1,200' at row 2": workbook([["y", "size"], [1, "1,200"], [2, 950]]),
+    "'1,200' at row 2 of": workbook([["y", "size"], [1, "1,200"], [2, 950]]),
     "'x' at row 5": workbook([[], *CELLS[:3], [1, "x", "a"], *CELLS[3:]]),
 }
 
@@ -122,6 +168,48 @@ def test_options_settle_doubts(tmp_path):
         assert read(tmp_path, "y;size\n1;1.200\n2;950\n", decimal=mark).X[0, 0] == size
     assert read(tmp_path, CLEAN.encode("utf-16"), encoding="utf-16").X.tolist() == X
     assert read(tmp_path, workbook(CELLS[:2], CELLS), sheet="Sheet2").X.tolist() == X
+
+
+def test_a_file_without_a_header_is_read_on_request(tmp_path):
+    for content in "\n".join(LINES[1:]).encode(), workbook(CELLS[1:]):
+        (file := tmp_path / "d").write_bytes(content)
+        found = prepare(read_table(str(file), Reading(has_header=False)), "x0", DataOptions())
+        assert (found.X.tolist(), found.y.tolist(), found.place(0)) == (X, Y, "row 1 of d")
+
+
+def test_years_may_be_names_and_cells_may_be_long_or_hold_spaces(tmp_path):
+    assert read(tmp_path, CLEAN.replace("size", "2019")).source.encoding.names[0] == "2019"
+    assert read(tmp_path, CLEAN.replace(",a", "," + "a" * 140_000)).X.tolist() == X
+    aligned = CLEAN.replace(",", "   ").replace(" b", ' "b, or c"')
+    assert read(tmp_path, aligned).source.encoding.names == ("size", "kind[b, or c]")
+
+
+def test_a_leading_zero_far_down_makes_a_column_codes(tmp_path):
+    text = "y,zip\n" + "1,94110\n2,10001\n" * 150 + "3,02134\n" * 2
+    for content in text, text.replace(",", ";"):
+        levels = read(tmp_path, content).source.encoding.columns[0].levels
+        assert levels == ("02134", "10001", "94110")
+
+
+def test_spss_labels_are_categories_in_their_own_order(tmp_path):
+    frame = pd.DataFrame({"y": Y, "dose": [1.0, 2, 2, 3], "age": [30.0, 99, 41, 50]})
+    labels = {"dose": {1: "none", 2: "low", 3: "high"}, "age": {99: "99 or more"}}
+    pyreadstat.write_sav(frame, file := tmp_path / "d.sav", variable_value_labels=labels)
+    names = read(tmp_path, file.read_bytes()).source.encoding.names
+    assert names == ("dose[low]", "dose[high]", "age")
+
+
+def test_parquet_keeps_the_categories_of_pandas(tmp_path):
+    order = pd.Categorical(["b", "a", "a", "b"], ["b", "a"])
+    frame = pd.DataFrame({"y": Y, "code": pd.Categorical([1, 2, 3, 3]), "g": order})
+    names = read(tmp_path, frame.to_parquet()).source.encoding.names
+    assert names == ("code[2]", "code[3]", "g[a]")
+
+
+def test_libsvm_stays_sparse(tmp_path):
+    found = read(tmp_path, "1.5 1:2 3:4\n-2 2:0.5\n")
+    assert found.source.encoding.names == ("x1", "x2", "x3")
+    assert (found.X.toarray().tolist(), found.y.tolist()) == ([[2, 0, 4], [0, 0.5, 0]], [1.5, -2])
 
 
 def test_names_are_not_patterns(tmp_path):

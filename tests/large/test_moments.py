@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 from cases import simulate
 from scipy import sparse
-from untidy import assert_same_fit, untidy_frame
+from untidy import assert_same_fit, raw_frame, untidy_frame
 
 import surefit as sf
 
@@ -110,6 +110,23 @@ def test_saved_moments_can_be_added_to(tmp_path):
     )
     options = {"penalty": "lasso", "noise_variance": 1.0}
     assert_same_fit(sf.fit(moments, **options), sf.fit(frame, "y", missing="impute", **options))
+
+
+def test_saved_moments_keep_dates_units_and_levels(tmp_path):
+    frame = raw_frame().drop("shop")
+    first, rest = (sf.Moments.of(one, "y", date_order="mdy") for one in (frame[:300], frame[300:]))
+    first.save(tmp_path / "m.json")
+    options = {"penalty": "ridge", "lambdas": 0.5, "reference": {"tier": "tin"}}
+    path = sf.fit_path(sf.Moments.load(tmp_path / "m.json") + rest, **options)
+    expected = sf.fit_path(frame, "y", **options)
+    assert path.names == expected.names
+    np.testing.assert_allclose(path.coef, expected.coef, atol=1e-8)
+
+
+def test_moments_of_version_1_can_be_added_to():
+    more = pl.DataFrame({"x": [8.0], "g": ["c"], "y": [8.0]})
+    moments = sf.Moments.load(FIXTURE) + sf.Moments.of(more, "y", missing="impute")
+    np.testing.assert_allclose(moments.means, [4, 0.2, 0.2, 4])
 
 
 def test_version_1_is_still_read():

@@ -7,12 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 from cases import simulate
 from distributed import Client, LocalCluster
 from sklearn.model_selection import KFold
 from typer.testing import CliRunner
-from untidy import assert_same_fit, untidy_frame
+from untidy import assert_same_fit, raw_frame, untidy_frame
 
 import surefit as sf
 from surefit.cli import app
@@ -48,6 +49,47 @@ def test_y_may_be_partitioned_in_another_way_or_not_at_all():
         np.testing.assert_allclose(sf.fit_path(lazy, given).coef, expected, rtol=0, atol=1e-8)
     lengthless = sf.fit_path(lazy[["x1"]].values, dd.from_pandas(y, 5).values)
     np.testing.assert_allclose(lengthless.coef, sf.fit_path(X[["x1"]], y).coef, atol=1e-8)
+
+
+@pytest.mark.parametrize("missing", ["drop", "impute", None])
+def test_a_raw_table_is_read_by_the_rules_of_one_in_memory(missing):
+    frame, options = raw_frame().to_pandas(), {"missing": missing, "lambdas": 0.1}
+    path = sf.fit_path(dd.from_pandas(frame, 3), "y", **options)
+    expected = sf.fit_path(frame, "y", **options)
+    assert (path.names, path.source.notes[:-1]) == (expected.names, expected.source.notes)
+    assert {"day[Sun]", "price", "tier[tin]", "town[(rare)]", "smoker[yes]"} < set(path.names)
+    np.testing.assert_allclose(
+        path.at(0.1).predict(frame, missing="impute"),
+        expected.at(0.1).predict(frame, missing="impute"),
+        atol=1e-6,
+    )
+
+
+def test_shuffled_rows_follow_their_index_or_are_refused():
+    X, _ = simulate(100, 2)
+    X = pd.DataFrame(X, columns=["a", "b"]).sample(frac=1, random_state=0)
+    y, lazy = 3 * X["a"] - 2 * X["b"], dd.from_pandas(X, 4)
+    assert sf.fit_path(lazy, y, "none").coef[0] == pytest.approx([3, -2])
+    with pytest.raises(sf.InputError, match="sorted the rows"):
+        sf.fit_path(lazy, y.to_numpy())
+    unsorted = dd.from_pandas(X, 4, sort=False)
+    assert sf.fit_path(unsorted, y.to_numpy(), "none").coef[0] == pytest.approx([3, -2])
+    assert sf.fit_path(lazy, y, drop=lazy.columns[1:]).names == ("a",)
+
+
+def test_the_index_that_dask_stores_is_no_predictor(tmp_path):
+    frame = untidy_frame().select("x1", "y").drop_nulls().sort("y").to_pandas()
+    dd.from_pandas(frame, 2).to_parquet(tmp_path)
+    result = CliRunner().invoke(app, ["fit", str(tmp_path), "-t", "y", "--json"])
+    assert list(json.loads(result.stdout)["coef"]) == ["x1"]
+
+
+def test_0_and_1_are_classes_only_if_all_partitions_agree():
+    frame = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40) % 2})
+    with pytest.raises(sf.InputError, match="binomial family needs the rows"):
+        sf.fit(dd.from_pandas(frame, 2), "y")
+    frame.loc[39, "y"] = 2
+    assert sf.fit(dd.from_pandas(frame, 2), "y").family == "gaussian"
 
 
 def test_cross_validation_reads_each_block_once():

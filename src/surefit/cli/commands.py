@@ -184,7 +184,7 @@ def predict(
         check_outputs([model_file, *sources.inputs(file)], output=output)
         with atomic_output(output) as sink, progress() as step:
             from surefit.cli.predictions import CsvPredictor
-            from surefit.design.matching import Averaged
+            from surefit.design.doubts import Doubts
             from surefit.model import load
             from surefit.report.summary import as_csv
 
@@ -205,8 +205,8 @@ def predict(
             kept = tuple(table.find(name) for name in values.items(keep, table.match))
             predictor = replace(predictor, kept=kept)
             sink.write(as_csv([*kept, *predictor.columns], ()))
-            averaged = Averaged()
+            doubts = Doubts()
             for lines, more in [predictor(table)] if data is table else data.map(predictor):
                 sink.write(lines)
-                averaged.add(more)
-            averaged.report(model.source.encoding)
+                doubts.add(more)
+            doubts.report(model.source.encoding)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from surefit.design.matching import Averaged, collecting
+from surefit.design.doubts import Doubts, collecting
 from surefit.design.table import Table
 from surefit.errors import InputError, unknown
 from surefit.model import Model
@@ -50,12 +50,12 @@ class CsvPredictor:
             return ["prediction"]
         return [f"{self.kind}_{time:.15g}" for time in self.options["times"]]
 
-    def __call__(self, table: Table, index: int = 0) -> tuple[str, Averaged]:
+    def __call__(self, table: Table, index: int = 0) -> tuple[str, Doubts]:
         """The lines for one table or chunk, without a header; and what to warn of."""
         if not len(table):
-            return "", Averaged()
-        with collecting() as averaged:
+            return "", Doubts()
+        with collecting() as doubts:
             found = getattr(self.model, TYPES[self.kind][0])(table, **self.options)
         copied = (table.column(table.find(name)).to_list() for name in self.kept)
         cells = [*copied, *found.reshape(len(table), -1).T.tolist()]
-        return as_csv((), zip(*cells, strict=True)).removeprefix("\n"), averaged
+        return as_csv((), zip(*cells, strict=True)).removeprefix("\n"), doubts

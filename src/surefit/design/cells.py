@@ -89,7 +89,8 @@ def stray_cell(table: Table, name: str, stray: pl.Series, wanted: str = "a plain
     found = f"Column {name!r} has {cell[:60]!r} at {table.place(rows[0])}"
     advice = "Correct it, or leave the cell empty."
     if table.has_decimal_option and "," in cell and not any(map(str.isalpha, cell)):
-        advice = f"Name the decimal mark: {option('decimal', ',')} or {option('decimal', '.')}."
+        marks = f"{option('decimal', '.')} or {option('decimal', ',')}"
+        advice = f"If it is one, {marks} names its decimal mark."
     return f"{found}, which is not {wanted}{others}. {advice}"
 
 
@@ -174,6 +175,6 @@ def codes_of(
     unseen = [label for label, code in zip(labels, codes, strict=True) if code == UNSEEN_CODE]
     if not codes:
         return np.full(len(cells), blank), unseen
-    text = cells.cast(pl.String), distinct.cast(pl.String)
-    mapped = text[0].replace_strict(text[1], codes, default=blank, return_dtype=pl.Int32)
+    text = distinct.cast(pl.String)
+    mapped = cells.cast(pl.String).replace_strict(text, codes, default=blank, return_dtype=pl.Int32)
     return np.asarray(mapped.to_numpy()), unseen

@@ -21,7 +21,7 @@ LEAST_CYCLES = 1.5
 PIVOT = 40
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_TIME = r"\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
+_TIME = r"\d{1,2}:\d\d(?::\d\d)?(?:\.\d+)?(?: ?[ap]m)?"
 _ZONE = r"(?: ?(?:z|utc|gmt|[-+]\d\d(?::?\d\d)?))?"
 _PARTS = rf"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(.*?)(?:(?:^|t|,? +)({_TIME}){_ZONE})?$"
 _NUMERIC = r"^(?:\d{1,2}[-/]\d{1,2}[-/]|\d\d\.\d\d\.)\d\d$|^\d{1,2}[-/.] ?\d{1,2}[-/.] ?\d{4}$"
@@ -58,7 +58,7 @@ def _days_of_dates(written: pl.Expr, order: str) -> pl.Expr:
 
 def _share_of_day(time: pl.Expr) -> pl.Expr:
     hours, minutes, seconds = (
-        time.str.extract(r"(\d+):(\d+):?([\d.]+)?", k).cast(pl.Float64).fill_null(0)
+        time.str.extract(r"(\d+):([\d.]+):?([\d.]+)?", k).cast(pl.Float64).fill_null(0)
         for k in (1, 2, 3)
     )
     afternoon = 12 * time.str.ends_with("pm").cast(pl.Float64)

@@ -1,11 +1,7 @@
 """New rows, brought into the columns that a model was fitted on."""
 
-import warnings
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +11,10 @@ from scipy import sparse
 from surefit.arrays import Floats, Indices, Numbers
 from surefit.checks import as_vector, require_finite
 from surefit.design.dataset import Source
+from surefit.design.doubts import Doubts, submit, unseen_error
 from surefit.design.encoding import Column, Design, Encoded, encode
-from surefit.design.learning import DROP, ERROR, IMPUTE, INDICATE, MISSING, RARE, listed_counts
+from surefit.design.extent import Extent
+from surefit.design.learning import DROP, ERROR, IMPUTE, INDICATE, MISSING, listed_counts
 from surefit.design.table import Table, as_frame, counted, default_names, listed, of_array, option
 from surefit.design.vectors import complete_values, groups_of, require_length
 from surefit.errors import InputError, unknown
@@ -26,56 +24,6 @@ from surefit.objective.rows import as_table, require_finite_table
 from surefit.threads import spans
 
 UNSEEN = (ERROR, "average")
-# A column that is unknown in most rows is likely coded another way, unless the rows are this few.
-FEW_ROWS = 10
-
-
-@dataclass
-class Averaged:
-    """The cells of new rows that got the training average by default. Those of chunks add up."""
-
-    rows: int = 0  # all that were predicted
-    affected: int = 0
-    missing: Counter[str] = field(default_factory=Counter)  # by column
-    unseen: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)  # of an unseen level, with its place
-
-    def add(self, other: "Averaged") -> None:
-        self.rows += other.rows
-        self.affected += other.affected
-        self.missing += other.missing
-        self.unseen += other.unseen
-        self.examples = other.examples | self.examples
-
-    def report(self, design: Design | None) -> None:
-        """One warning; or an error for a column that is mostly unknown, and had no rare levels."""
-        for column in design.categories if design else ():
-            count = self.unseen[column.name]
-            if count > max(FEW_ROWS, self.rows / 2) and RARE not in column.levels:
-                raise _unseen_error(column, f"{self.examples[column.name]} and {count - 1:,} more")
-        causes = [f"missing values in {listed_counts(self.missing)}"] if self.missing else []
-        if self.unseen:
-            example = next(iter(self.examples.values()))
-            causes.append(f"unseen levels in {listed_counts(self.unseen)}, such as {example}")
-        if causes:
-            warnings.warn(
-                f"{self.affected:,} of {counted(self.rows, 'row')} got the training average for "
-                f"{', and for '.join(causes)}.",
-                stacklevel=6,
-            )
-
-
-_collector: ContextVar[Averaged | None] = ContextVar("collector", default=None)
-
-
-@contextmanager
-def collecting() -> Iterator[Averaged]:
-    """Count what predictions within would report, for a caller that has more chunks to come."""
-    token = _collector.set(total := Averaged())
-    try:
-        yield total
-    finally:
-        _collector.reset(token)
 
 
 @dataclass(frozen=True)
@@ -104,14 +52,6 @@ def _require_width(found: int, wanted: int) -> None:
         )
 
 
-def _unseen_error(column: Column, example: str) -> InputError:
-    return InputError(
-        f"Column {column.name!r} has {example}, which the model has not seen. It knows "
-        f"{listed(repr(level) for level in column.levels if level)}. Correct it, or give such rows "
-        f"the average effect with {option('unseen', 'average')}."
-    )
-
-
 def _renamed(table: Table, design: Design) -> Table:
     """With the model's names for columns that differ from them by case or padding."""
     own = {column.name for column in design.columns}
@@ -130,7 +70,9 @@ def _renamed(table: Table, design: Design) -> Table:
     return replace(table, names=tuple(ours.get(one, one) for one in table.names)) if ours else table
 
 
-def _by_name(table: Table, design: Design, missing: str | None, unseen: str | None) -> Encoded:
+def _by_name(
+    table: Table, design: Design, missing: str | None, unseen: str | None
+) -> tuple[Encoded, Doubts]:
     """None for `missing` or `unseen` is the training average, with a report."""
     encoded = encode(_renamed(table, design), design.columns, design=design)
     absent = np.any([np.zeros(len(table), bool), *encoded.missing.values()], axis=0)
@@ -142,28 +84,40 @@ def _by_name(table: Table, design: Design, missing: str | None, unseen: str | No
             f"give those rows no prediction, or {option('missing', IMPUTE)} to fill in the "
             "training mean."
         )
-    found = Averaged(len(table), missing=counts if missing is None else Counter())
+    found = Doubts(len(table), missing=counts if missing is None else Counter())
     affected = absent & (missing is None)
     for column in design.categories if unseen in (None, ERROR) else ():
         if column.name in encoded.unseen:
             rows, labels = encoded.unseen[column.name]
             example = f"{labels[0][:60]!r} at {table.place(int(rows.argmax()))}"
             if unseen == ERROR:
-                raise _unseen_error(column, example)
+                raise unseen_error(column, example)
             found.unseen[column.name], found.examples[column.name] = int(rows.sum()), example
             affected |= rows
-    found.affected = int(affected.sum())
-    if (collector := _collector.get()) is None:
-        found.report(design)
-    else:
-        collector.add(found)
+    found.averaged = int(affected.sum())
     encoded.dropped = absent if missing == DROP and counts else None
-    return encoded
+    return encoded, found
+
+
+def _add_far_rows(
+    doubts: Doubts, extent: Extent | None, values: Any, design: Design | None, table: Table | None
+) -> None:
+    culprits = np.empty(0, np.intp) if extent is None else extent.beyond(values)
+    if extent is None or not len(rows := np.flatnonzero(culprits >= 0)):
+        return
+    names = default_names(values.shape[1]) if design is None else design.names
+    doubts.far.update(names[extent.terms[k]] for k in culprits[rows].tolist())
+    row, k = int(rows[0]), int(culprits[rows[0]])
+    value = (sparse.csr_array(values) if sparse.issparse(values) else values)[row, extent.terms[k]]
+    where = (Table(None, ()) if table is None else table).place(row)
+    span = f"{extent.lowest[k]:.4g} to {extent.highest[k]:.4g}"
+    doubts.first_far = f"{names[extent.terms[k]]!r} is {value:.4g} at {where}, and was {span}"
 
 
 def new_terms(
-    source: Source, p: int, X: Any, missing: str | None = None, unseen: str | None = None
-) -> Any:
+    source: Source, p: int, X: Any, missing: str | None = None, unseen: str | None = None,
+    extent: Extent | None = None,
+) -> Any:  # fmt: skip
     """(n, p) values to multiply by coefficients with `@`: an array, or `Encoded` terms."""
     design, table = source.encoding, as_frame(X)
     if missing not in (None, *MISSING):
@@ -190,6 +144,8 @@ def new_terms(
         if is_plain and (missing == ERROR or sparse.issparse(values)):
             if not on_disk:
                 require_finite_table(values)
+            _add_far_rows(doubts := Doubts(values.shape[0]), extent, values, design, None)
+            submit(doubts, design)
             return _OnDisk(values) if on_disk else values
         table = of_array(values.toarray() if sparse.issparse(values) else values, names)
     if design is None:  # fitted on an array, so a frame goes by position unless it has x0, x1, ...
@@ -198,7 +154,11 @@ def new_terms(
             _require_width(len(table.names), p)
             names = table.names
         design = Design(tuple(map(Column, names)), np.zeros(p))
-    return _by_name(table, design, missing, unseen or (ERROR if design.refuses_unseen else None))
+    unseen = unseen or (ERROR if design.refuses_unseen else None)
+    encoded, doubts = _by_name(table, design, missing, unseen)
+    _add_far_rows(doubts, extent, encoded.stored, design, table)
+    submit(doubts, design)
+    return encoded
 
 
 def new_offset(source: Source, has_offset: bool, X: Any, rows: int, **given: Any) -> Any:

@@ -180,8 +180,10 @@ def _of_labels(
     is_missing = np.zeros(len(cells), bool)
     if levels.pop(BLANK, 0):
         is_missing = codes_of(cells, dict.fromkeys(levels, 0))[0] == MISSING_CODE
-    if not typed and (stray := parse_numbers(cells)[1]).any():
-        doubt = stray_cell(table, name, stray)
+    is_identifier = name.lower() != "index" and INDEX_NAME.fullmatch(name)
+    distinct = cells.unique()
+    if not (typed or is_identifier) and len(words := distinct.filter(parse_numbers(distinct)[1])):
+        doubt = stray_cell(table, name, cells.is_in(words.implode()).fill_null(False))
         if len(levels) > MANY_VALUES and is_spoiled_numbers(levels):
             raise InputError(doubt)
     return Profile(LABELS, levels=levels, order=declared_order(cells), doubt=doubt), is_missing

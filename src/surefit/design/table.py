@@ -119,7 +119,9 @@ class Table:
         columns = self.frame.get_columns()
         chosen = [columns[self.positions[name]] for name in names]
         floats = [one if one.dtype.is_float() else one.cast(pl.Float64) for one in chosen]
-        return pl.DataFrame(floats).to_numpy()
+        if len(floats) > len(self) // 1000:  # wide, so that a call for each column would tell
+            return pl.DataFrame(floats).to_numpy()
+        return np.array([one.to_numpy() for one in floats]).T  # polars would hold on to the memory
 
 
 class PandasTable(Table):

@@ -8,6 +8,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.checks import as_positive
 from surefit.design.dataset import Source
+from surefit.design.extent import Extent
 from surefit.design.matching import new_offset, new_strata, new_terms
 from surefit.errors import InputError
 from surefit.families import FAMILIES, SavedFamily
@@ -28,6 +29,7 @@ class Predictor:
     has_offset: bool
     source: Source
     baselines: tuple[Baseline, ...] = ()  # for Cox: one for each of `source.stratum_labels`, or one
+    extent: Extent | None = None  # of the training rows, to warn of new ones far outside
 
     @property
     def family(self) -> str:
@@ -83,7 +85,7 @@ class Predictor:
         unseen: str | None = None,
     ) -> Floats:  # fmt: skip
         """X coef + intercept + offset. The arguments are those of `predict`."""
-        eta = new_terms(self.source, len(self.coef), X, missing, unseen) @ self.coef
+        eta = new_terms(self.source, len(self.coef), X, missing, unseen, self.extent) @ self.coef
         shift = new_offset(
             self.source, self.has_offset, X, len(eta), offset=offset, exposure=exposure
         )
