@@ -22,7 +22,8 @@ class Baseline:
 
     def cumulative(self, eta: Floats, times: Floats) -> Floats:
         """(len(eta), len(times))."""
-        hazard = np.append(0, self.hazard)[np.searchsorted(self.times, times, side="right")]
+        reached = np.searchsorted(self.times, times * (1 + 1e-12), side="right")  # or rounded to
+        hazard = np.append(0, self.hazard)[reached]
         return np.outer(np.exp(np.minimum(eta - self.reference, 700)), hazard)
 
     def survival(self, eta: Floats, times: Floats) -> Floats:

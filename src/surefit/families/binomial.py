@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from surefit.arrays import Floats
 from surefit.checks import as_labels
@@ -62,6 +63,9 @@ class Binomial(GLM):
     def sides(self, y: Floats) -> dict[str, Floats]:
         return {"rows of the second class": y, "rows of the first class": 1 - y}
 
+    def intercept(self, y: Floats, eta: Floats, weights: Floats, guess: float) -> float:
+        return guess or float(special.logit(weights @ y) - weights @ eta)
+
     def variance(self, mean: Floats) -> Floats:
         return mean * (1 - mean)
 
@@ -72,3 +76,10 @@ class Binomial(GLM):
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         chance = 1 / (1 + np.exp(-eta))
         return y - chance, self.variance(chance)
+
+    def score(self, y: Floats, eta: Floats) -> Floats:
+        work = np.exp(eta)
+        work += 1
+        np.reciprocal(work, out=work)
+        work += y - 1
+        return np.asarray(work)

@@ -15,9 +15,19 @@ from surefit.families.baseline import Baseline
 from surefit.families.links import Log
 from surefit.families.loss import Evaluation, Loss
 from surefit.families.measures import DEVIANCE, Measure, concordance
-from surefit.kernels.survival import RiskSets, risk_set_means, risk_sets, sum_hazards
+from surefit.kernels.survival import RiskSets, hessian_trace, risk_set_means, risk_sets, sum_hazards
 
 TIES = ("efron", "breslow")
+# Times closer than this share of their median differ only by rounding.
+TIME_ROUNDING = 1.5e-8
+SMALL_STRATUM = 10  # rows, on average
+
+
+def _tied(times: Floats) -> Floats:
+    """With each run of times that differ by rounding set to its least."""
+    distinct, places = np.unique(times, return_inverse=True)
+    is_new = np.diff(distinct, prepend=-np.inf) > TIME_ROUNDING * np.median(distinct)
+    return np.asarray(distinct[is_new][np.cumsum(is_new) - 1][places])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -75,9 +85,9 @@ class Cox(Family):
                 f"The time in y is {times.min():g} at row {times.argmin()}. None may be negative."
             )
         if strata is None:
-            return Survival(table[:, 1], times=times, strata=np.zeros(len(table), np.intp))
+            return Survival(table[:, 1], times=_tied(times), strata=np.zeros(len(table), np.intp))
         labels, codes = as_labels("strata", strata, len(table))
-        return Survival(table[:, 1], (), labels, times=times, strata=codes)
+        return Survival(table[:, 1], (), labels, times=_tied(times), strata=codes)
 
     def fault(self, y: Floats) -> tuple[int, str] | None:
         odd = (y != 0) & (y != 1) & ~np.isnan(y)
@@ -115,7 +125,7 @@ class PartialLikelihood(Loss):
 
     @cached_property
     def sets(self) -> RiskSets:
-        return risk_sets(self.times, self.y > 0, self.strata, self.weights, self.efron)
+        return risk_sets(self.times, self.y * self.counts, self.strata, self.weights, self.efron)
 
     @cached_property
     def _marks(self) -> Floats:
@@ -125,30 +135,67 @@ class PartialLikelihood(Loss):
     def _least_loss(self) -> float:
         """Approached as each tie of events comes to outweigh all who outlast it."""
         order, starts = self.sets.order, self.sets.starts[:-1]
-        marks, deaths = (np.add.reduceat(one[order], starts) for one in (self._marks, self.y))
+        marks, deaths = (
+            np.add.reduceat(one[order], starts) for one in (self._marks, self.y * self.counts)
+        )
         least = special.xlogy(marks, marks).sum()
         if self.efron:
             deaths = np.maximum(deaths, 1)
             least += marks @ (special.gammaln(deaths + 1) / deaths - np.log(deaths))
         return float(least)
 
+    @cached_property
+    def _is_one_stratum(self) -> bool:
+        return not self.strata.any()
+
     def _relative(self, eta: Floats) -> Floats:
         """eta less its largest value in the stratum, and no lower than exp can tell from 0."""
-        order, firsts = self.sets.order, self.sets.starts[:-1][self.sets.opens]
+        order = self.sets.order
+        if self._is_one_stratum:
+            return np.asarray(np.clip(eta - eta[order].max(), -600, 0))
+        firsts = self.sets.starts[:-1][self.sets.opens]
         tops = np.zeros(self.strata.max() + 1)
         tops[self.strata[order[firsts]]] = np.maximum.reduceat(eta[order], firsts)
         return np.asarray(np.clip(eta - tops[self.strata], -600, 0))
 
-    def _sums(self, relative: Floats, marks: Floats) -> tuple[float, Floats, Floats]:
+    def _sums(
+        self, relative: Floats, marks: Floats, is_summed: bool = False
+    ) -> tuple[float, Floats, Floats]:
         steps, expected = np.empty(len(self.sets.opens)), np.zeros(len(marks))
-        total = sum_hazards(self.sets, self.weights * np.exp(relative), marks, steps, expected)
+        total = sum_hazards(
+            self.sets, self.weights * np.exp(relative), marks, steps, expected, is_summed
+        )
         return total, steps, expected
 
     def _evaluate(self, eta: Floats, intercept: float) -> Evaluation:
         relative = self._relative(eta)
-        total, _, expected = self._sums(relative, self._marks)
+        total, _, expected = self._sums(relative, self._marks, True)
         loss = total - float(self._marks @ relative) - self._least_loss
         return Evaluation(loss, self._marks - expected, expected, 0.0, eta)
+
+    def row_blocks(self, size: int) -> list[slice]:
+        return [slice(0, len(self.y))]
+
+    def scores(self, predictors: Floats, rows: slice) -> Floats:
+        marks = self._marks
+        return np.array([marks - self._sums(self._relative(eta), marks)[2] for eta in predictors])
+
+    def values(self, predictors: Floats, rows: slice) -> Floats:
+        return np.array([self._evaluate(eta, 0.0).loss for eta in predictors])
+
+    def recedes(self, change: Floats, slack: float) -> bool:
+        """Every event must lead its risk set. Each stratum is lifted clear of those before it."""
+        order, starts = self.sets.order, self.sets.starts
+        lifted = change[order] + 2 * np.ptp(change[order]) * self.strata[order]
+        leads = np.repeat(np.maximum.accumulate(lifted)[starts[1:] - 1], np.diff(starts))
+        return bool((leads - lifted)[self.y[order] > 0].max() <= slack)
+
+    def keys(self) -> list[Floats]:
+        return [self.y, self.times, self.strata.astype(float)]
+
+    def blocks(self) -> Indices | None:
+        """Matched sets."""
+        return self.strata if (self.strata.max() + 1) * SMALL_STRATUM >= len(self.y) else None
 
     def deviances(self, eta: Floats) -> Floats:
         """Squared deviance residuals."""
@@ -180,27 +227,18 @@ class PartialLikelihood(Loss):
         return np.asarray(squares - self.weights @ squares + mean)
 
     def deflation(self, at: Evaluation, columns: Floats) -> Floats:
-        means = np.empty((np.count_nonzero(self._marks), len(columns)))
+        means = np.empty((self.sets.died[self.sets.order].sum(), len(columns)))
         risks, sums = self.weights * np.exp(self._relative(at.eta)), np.zeros((2, len(columns)))
         risk_set_means(self.sets, risks, self._marks, np.ascontiguousarray(columns.T), sums, means)
         return means
 
     def mean_curvature(self, at: Evaluation) -> float:
-        """The trace of the Hessian in eta: each event adds 1 less its risk set's squared shares."""
-        order, starts = self.sets.order, self.sets.starts
-        risks = (self.weights * np.exp(self._relative(at.eta)))[order]
-        group = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-        died, opened = self.y[order], np.flatnonzero(self.sets.opens)
-        pieces = np.split(np.column_stack([risks, risks**2]), starts[opened[1:]])
-        totals = np.concatenate([piece.cumsum(axis=0) for piece in pieces])[starts[1:] - 1][group]
-        deaths, marks, dying, squares = (
-            np.add.reduceat(died * one, starts[:-1])[group]
-            for one in (1, self.weights[order], risks, risks**2)
+        """The trace of the Hessian in eta."""
+        relative = np.exp(self._relative(at.eta))
+        risks = self.weights * relative
+        return hessian_trace(
+            self.sets, np.array([risks, risks * self.shares * relative]), self._marks
         )
-        before = np.cumsum(died) - died
-        gone = self.efron * died * (before - before[starts[group]]) / np.maximum(deaths, 1)
-        shares = (totals[:, 1] - gone * (2 - gone) * squares) / (totals[:, 0] - gone * dying) ** 2
-        return float((died * marks / np.maximum(deaths, 1)) @ (1 - shares))
 
     def score_noise(self, at: Evaluation, normal: Floats) -> Floats:
         """Each event's term of the score gets a random multiplier."""

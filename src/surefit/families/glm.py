@@ -2,15 +2,18 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Flags, Floats
 from surefit.families.base import Family, Outcome
 from surefit.families.loss import Evaluation, Loss
 
 # The intercept's Newton steps stop here; the last is applied to first order, leaving its square.
 INTERCEPT_STEP = 1e-7
+# A row with no deviance this far out, and twice as far, is fitted exactly at infinity.
+FAR = 40.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class GLM(Family):
         slope = self.link.slope(mean)
         ratio = slope / self.variance(mean)
         return (y - mean) * ratio, slope * ratio
+
+    def score(self, y: Floats, eta: Floats) -> Floats:
+        """The first of `derivatives`, as a new array."""
+        return self.derivatives(y, eta)[0]
 
     def intercept(self, y: Floats, eta: Floats, weights: Floats, guess: float) -> float:
         """A start for the search for the best intercept."""
@@ -84,3 +91,24 @@ class RowLoss(Loss):
 
     def deviances(self, eta: Floats) -> Floats:
         return self.family.unit_deviance(self.y, eta)
+
+    def scores(self, predictors: Floats, rows: slice) -> Floats:
+        scores = self.family.score(self.y[rows], predictors)
+        scores *= self.weights[rows]
+        return scores
+
+    def values(self, predictors: Floats, rows: slice) -> Floats:
+        return self.family.unit_deviance(self.y[rows], predictors) @ self.weights[rows] / 2
+
+    @cached_property
+    def _held(self) -> list[Flags]:
+        """The rows whose loss grows without end as eta falls, and those as it rises."""
+        ends = np.outer([-FAR, -2 * FAR, FAR, 2 * FAR], np.ones(len(self.y)))
+        with np.errstate(all="ignore"):
+            is_exact = (self.deviances(ends) < 1e-9).reshape(2, 2, -1).all(axis=1)
+        return list(~is_exact & (self.weights > 0))
+
+    def recedes(self, change: Floats, slack: float) -> bool:
+        lowest = change.min(where=self._held[0], initial=np.inf if self.has_intercept else 0)
+        highest = change.max(where=self._held[1], initial=-np.inf if self.has_intercept else 0)
+        return bool(highest - lowest <= slack)

@@ -10,9 +10,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices
 from surefit.families.baseline import Baseline
-from surefit.threads import parallel_map, shares
+from surefit.threads import parallel_map, shares, spans
+
+# Entries in a block of work that stays in cache.
+BLOCK = 2**16
 
 
 class Evaluation(NamedTuple):
@@ -64,6 +67,33 @@ class Loss(ABC):
     @abstractmethod
     def _evaluate(self, eta: Floats, intercept: float) -> Evaluation: ...
 
+    def row_blocks(self, size: int) -> list[slice]:
+        """Runs of about `size` rows, over which the loss is a sum."""
+        return spans(len(self.y), size)
+
+    @abstractmethod
+    def scores(self, predictors: Floats, rows: slice) -> Floats:
+        """(k, rows) minus the gradient, untilted, at the full predictors of one block of rows."""
+
+    @abstractmethod
+    def values(self, predictors: Floats, rows: slice) -> Floats:
+        """(k,) that block's part of the loss, untilted."""
+
+    @abstractmethod
+    def recedes(self, change: Floats, slack: float) -> bool:
+        """Whether the loss never rises along that change in eta, but for `slack` in any row.
+
+        The data are then separated in that direction: the loss has no minimum along it.
+        """
+
+    def keys(self) -> list[Floats]:
+        """All that makes up each row's response."""
+        return [self.y]
+
+    def blocks(self) -> Indices | None:
+        """Labels of small groups of rows that mean nothing apart, if there are any."""
+        return None
+
     @abstractmethod
     def deviances(self, eta: Floats) -> Floats:
         """(n,) each row's deviance at eta, which includes offset and intercept."""
@@ -91,18 +121,20 @@ class Loss(ABC):
         return np.asarray(columns @ at.curvature / np.sqrt(at.curvature.sum()))[None]
 
     def hessian(self, at: Evaluation, columns: Floats) -> Floats:
-        """(m, m), in the slopes of `columns`."""
-        root_weights, work = np.sqrt(at.curvature), columns.size * len(columns) / 16
-        parts = shares(len(columns), work)
-        means = np.hstack(parallel_map(lambda some: self.deflation(at, columns[some]), parts))
+        """(m, m), in the slopes of `columns`, (m, n)."""
+        size, n = columns.shape
+        roots, means = np.sqrt(at.curvature), self.deflation(at, columns)
 
         def part_of_sum(part: tuple[slice, Floats]) -> Floats:
-            weighted = columns[:, part[0]] * root_weights[part[0]]
-            return np.asarray(weighted @ weighted.T - part[1].T @ part[1])
+            share, total = part[0], -(part[1].T @ part[1])
+            for rows in spans(share.stop - share.start, max(BLOCK // max(size, 1), 512)):
+                weighted = columns[:, share][:, rows] * roots[share][rows]
+                total += weighted @ weighted.T
+            return np.asarray(total)
 
-        rows = shares(len(root_weights), work)
-        tasks = list(zip(rows, np.array_split(means, len(rows)), strict=True))
-        return np.asarray(sum(parallel_map(part_of_sum, tasks)))
+        parts = shares(n, columns.size * (size + 16) / 32)
+        tasks = zip(parts, (means[k :: len(parts)] for k in range(len(parts))), strict=True)
+        return np.asarray(sum(parallel_map(part_of_sum, list(tasks))))
 
     def mean_curvature(self, at: Evaluation) -> float:
         return float(at.curvature.sum())

@@ -41,6 +41,7 @@ class Run(NamedTuple):
 
     lambdas: Floats  # (L,)
     targets: Floats  # (L,) the violation to get below
+    linear: Floats  # (L, m) if each has a linear term of its own, and starts from its `coef`
     coef: Floats  # (L, m)
     violations: Floats  # (L,)
     losses: Floats  # (L,) b'Gb / 2 - linear'b
@@ -105,17 +106,20 @@ def _certify(
 def _set_lambda(terms: Terms, lam: float) -> None:
     for j in range(len(terms.l1)):
         terms.l1[j] = lam * terms.l1_ratio * terms.factors[j]
-        terms.l2[j] = lam * (1 - terms.l1_ratio) * terms.factors[j]
+        terms.l2[j] = lam * (1 - terms.l1_ratio) * terms.factors[j] + terms.priors[j]
 
 
 @kernel
-def assess_point(terms: Terms, lam: float, coef: Floats, gradient: Floats) -> tuple[float, float]:
-    """The penalty at `coef`, and the largest violation for a loss with that gradient."""
-    _set_lambda(terms, lam)
-    worst = 0.0
-    for j in range(len(coef)):
-        worst = max(worst, violation(terms, j, coef[j], gradient[j]))
-    return total_penalty(terms, coef), worst
+def assess_points(
+    terms: Terms, lambdas: Floats, coef: Floats, gradients: Floats, out: Floats
+) -> None:
+    """For each row of `coef`: the penalty in out[0], and the largest violation in out[1]."""
+    for k in range(len(lambdas)):
+        _set_lambda(terms, lambdas[k])
+        worst = 0.0
+        for j in range(coef.shape[1]):
+            worst = max(worst, violation(terms, j, coef[k, j], gradients[k, j]))
+        out[0, k], out[1, k] = total_penalty(terms, coef[k]), worst
 
 
 @kernel
@@ -136,6 +140,10 @@ def solve_block(block: Block, terms: Terms, search: Search, run: Run, first: int
     for index in range(first, len(run.lambdas)):
         lam, target = run.lambdas[index], run.targets[index]
         _set_lambda(terms, lam)
+        if len(run.linear) and effort[ROUNDS] == 0:
+            copy(block.linear, run.linear[index], size)
+            copy(coef, run.coef[index], size)
+            refresh(block, coef)
         objective = _loss(block, coef) + total_penalty(terms, coef)
         last_worst = np.inf
         while True:

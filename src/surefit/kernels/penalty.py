@@ -22,6 +22,7 @@ class Terms(NamedTuple):
     leaps: bool  # whether a coordinate may leave a local minimum for its global one
     l1_ratio: float
     factors: Floats  # (m,)
+    priors: Floats  # (m,) a ridge that does not shrink with lambda
     entry_thresholds: (
         Floats  # (m,) a zero coordinate stays zero while |gradient| <= threshold * lambda
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from surefit.arrays import Flags, Floats, Indices
+from surefit.arrays import Flags, Floats, Indices, Numbers
 from surefit.kernels.compile import inner, kernel
 
 
@@ -17,25 +17,28 @@ class RiskSets(NamedTuple):
     order: Indices  # the rows of positive weight, sorted
     starts: Indices  # (groups + 1,) where each group of equal stratum and time begins in `order`
     opens: Flags  # (groups,) whether it is the first of its stratum
-    died: Flags  # (n,)
+    died: Indices  # (n,) how many events each row stands for
     efron: bool
 
 
 def risk_sets(
-    times: Floats, died: Flags, strata: Indices, weights: Floats, efron: bool = True
+    times: Floats, died: Numbers, strata: Indices, weights: Floats, efron: bool = True
 ) -> RiskSets:
     counted = np.flatnonzero(weights)
     order = counted[np.lexsort([-times[counted], strata[counted]])]
     new_stratum = np.diff(strata[order], prepend=-1) != 0
     starts = np.flatnonzero(new_stratum | (np.diff(times[order], prepend=np.inf) != 0))
-    return RiskSets(order, np.append(starts, len(order)), new_stratum[starts], died, efron)
+    return RiskSets(
+        order, np.append(starts, len(order)), new_stratum[starts], died.astype(np.intp), efron
+    )
 
 
 @kernel
 def sum_hazards(
-    sets: RiskSets, risks: Floats, marks: Floats, steps: Floats, expected: Floats
+    sets: RiskSets, risks: Floats, marks: Floats, steps: Floats, expected: Floats, is_summed: bool
 ) -> float:
-    """Return the sum over events of mark * log(risk set's total), a tie sharing its marks evenly.
+    """If `is_summed`, return the sum over events of mark * log(risk set's total), a tie sharing its
+    marks evenly.
 
     `steps` gets each group's rise in the cumulative hazard, and `expected` each row's risk times
     its cumulative hazard.
@@ -47,16 +50,17 @@ def sum_hazards(
         deaths, mark, dying = 0, 0.0, 0.0
         for i in order[starts[group] : starts[group + 1]]:
             if sets.died[i]:
-                deaths, mark, dying = deaths + 1, mark + marks[i], dying + risks[i]
+                deaths, mark, dying = deaths + sets.died[i], mark + marks[i], dying + risks[i]
             else:
                 at_risk += risks[i]
         step = spared = 0.0
         for k in range(deaths):
             gone = k / deaths if sets.efron else 0.0
             remaining = at_risk + (1 - gone) * dying
-            total += mark / deaths * math.log(remaining)
-            step += mark / deaths / remaining
-            spared += gone * mark / deaths / remaining
+            if is_summed:
+                total += mark / deaths * math.log(remaining)
+            rise = mark / (deaths * remaining)
+            step, spared = step + rise, spared + gone * rise
         at_risk += dying
         steps[group] = step
         for i in order[starts[group] : starts[group + 1]]:
@@ -91,7 +95,7 @@ def risk_set_means(
             for j in range(len(row)):
                 target[j] += risk * row[j]
             if sets.died[i]:
-                deaths, mark, dying = deaths + 1, mark + marks[i], dying + risk
+                deaths, mark, dying = deaths + sets.died[i], mark + marks[i], dying + risk
             else:
                 at_risk += risk
         for k in range(deaths):
@@ -103,8 +107,32 @@ def risk_set_means(
         at_risk += dying
 
 
+@kernel
+def hessian_trace(sets: RiskSets, risks: Floats, marks: Floats) -> float:
+    """In the observations' eta: an event adds 1 less its risk set's squared shares.
+
+    `risks` is (2, n): each row's total risk, and the total of its observations' squared risks.
+    """
+    total = at_risk = squares = 0.0
+    for group in range(len(sets.opens)):
+        at_risk, squares = (0.0, 0.0) if sets.opens[group] else (at_risk, squares)
+        deaths, mark, dying, dying_squares = 0, 0.0, 0.0, 0.0
+        for i in sets.order[sets.starts[group] : sets.starts[group + 1]]:
+            if sets.died[i]:
+                deaths, mark = deaths + sets.died[i], mark + marks[i]
+                dying, dying_squares = dying + risks[0, i], dying_squares + risks[1, i]
+            else:
+                at_risk, squares = at_risk + risks[0, i], squares + risks[1, i]
+        for k in range(deaths):
+            kept = 1 - k / deaths if sets.efron else 1.0
+            shares = (squares + kept**2 * dying_squares) / (at_risk + kept * dying) ** 2
+            total += mark / deaths * (1 - shares)
+        at_risk, squares = at_risk + dying, squares + dying_squares
+    return total
+
+
 @inner
-def _tally(tree: Floats, rank: int, weight: float) -> float:
+def _add_rank(tree: Floats, rank: int, weight: float) -> float:
     """Add `weight` at `rank` in a Fenwick tree, and return the weight at lower ranks."""
     node = rank + 1
     while weight != 0 and node < len(tree):
@@ -130,16 +158,16 @@ def concordant_pairs(
         members = order[starts[group] : starts[group + 1]]
         if sets.opens[group]:
             for i in order[opened : starts[group]]:
-                _tally(tree, ranks[i], -weights[i])
+                _add_rank(tree, ranks[i], -weights[i])
             opened, outlasting = starts[group], 0.0
         for dead in (False, True):  # those censored at a time outlast those who die at it
             for i in members:
                 if dead and sets.died[i]:
-                    around = _tally(tree, ranks[i], 0.0) + _tally(tree, ranks[i] + 1, 0.0)
+                    around = _add_rank(tree, ranks[i], 0.0) + _add_rank(tree, ranks[i] + 1, 0.0)
                     agreeing += weights[i] * around / 2
                     known += weights[i] * outlasting
             for i in members:
-                if sets.died[i] == dead:
-                    _tally(tree, ranks[i], weights[i])
+                if (sets.died[i] > 0) == dead:
+                    _add_rank(tree, ranks[i], weights[i])
                     outlasting += weights[i]
     return agreeing, known

@@ -17,6 +17,8 @@ from surefit.threads import parallel_map, shares, spans, workers
 GRAM_STEP = 2e10
 # A memory map of up to this many entries may be copied: as doubles they take 80 MB.
 FEW_ENTRIES = 10_000_000
+# Centring after a product loses a digit for each factor of ten between a mean and its spread.
+FARTHEST_CENTER = 300
 
 
 def is_mapped(values: Any) -> bool:
@@ -129,12 +131,23 @@ class DenseMatrix(Matrix):
         return out
 
     def copy_columns(self, which: Indices, places: Indices, out: Floats) -> None:
-        """out[places] = Z[:, which].T"""
         view = self._view
         parallel_map(
             lambda part: gather_columns(view, which[part], places[part], out),
             shares(len(which), 8 * len(which) * self.shape[0]),
         )
+
+    def in_place(self) -> tuple[Floats, Floats] | None:
+        is_plain = self.storage.dtype == np.float64 and self.storage.flags.c_contiguous
+        is_near = (np.abs(self.center) * self._inverse_spread <= FARTHEST_CENTER).all()
+        return (np.asarray(self.values), self.center) if is_plain and is_near else None
+
+    @property
+    def _inverse_spread(self) -> Floats:
+        """Roughly, from a sample of the rows; 0 for a column that is not used."""
+        sample = self.values[:: max(self.shape[0] // 64, 1)]
+        spread = np.abs(sample - self.center).mean(axis=0)
+        return np.asarray((self.multiplier > 0) / spread.clip(1e-150))
 
     def outer_gram(self) -> Floats:
         n, p = self.shape

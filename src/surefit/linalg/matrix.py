@@ -84,6 +84,14 @@ class Matrix(ABC):
     def outer_gram(self) -> Floats:
         """Z @ Z.T"""
 
+    def copy_columns(self, which: Indices, places: Indices, out: Floats) -> None:
+        """out[places] = Z[:, which].T"""
+        out[places] = self.columns(which)
+
+    def in_place(self) -> tuple[Floats, Floats] | None:
+        """X and its centre, if products may be taken with X itself and centred afterwards."""
+        return None
+
     def fitted(self, which: Indices, coef: Floats) -> Floats:
         """coef @ Z[:, which].T, for (k, len(which)) coefficients."""
         total = np.zeros((len(coef), self.shape[0]))

@@ -95,10 +95,6 @@ class Objective(ABC):
         gram = self.gram_of(columns[used])
         return lambda _, places: gram[np.ix_(*2 * [np.searchsorted(used, places)])]
 
-    def levels(self, columns: Indices, coef: Floats) -> Floats:
-        """(k,) the intercept for the centred columns, at each row of `coef`."""
-        return np.full(len(coef), self.y_center)
-
     def _alike(self, changed: Kind) -> Kind:
         """An objective with the same columns and options, spared working out what follows."""
         vars(changed).update(usable=self.usable, unpenalized=self.unpenalized, bounds=self.bounds)

@@ -60,10 +60,10 @@ class RowObjective(Objective):
             return np.tile(self.linear, (len(coef), 1))
         return self.matrix.correlate(self.response - self.matrix.fitted(columns, coef))
 
-    def predictors(self, columns: Indices, coef: Floats) -> Floats:
+    def predictors(self, columns: Indices, coef: Floats, levels: Floats) -> Floats:
         """(k, n) the linear predictor of every row, with offset and intercept."""
         fitted = self.unweighted.fitted(columns, coef)
-        return np.asarray(fitted + self.rows.offset + self.y_center)
+        return np.asarray(fitted + self.rows.offset + levels[:, None])
 
     def perturbed(self, noise: Floats, correlations: Floats) -> Self:
         """With `noise` added to the response; `correlations` is Z' noise."""
@@ -108,12 +108,6 @@ class LikelihoodObjective(RowObjective):
     def hessians(self, columns: Indices, coef: Floats, used: Indices) -> Hessians:
         values, fits = self.unweighted.columns(columns[used]), self.evaluations(columns, coef)
         return lambda k, places: self.loss.hessian(fits[k], values[np.searchsorted(used, places)])
-
-    def levels(self, columns: Indices, coef: Floats) -> Floats:
-        return np.array([fit.intercept for fit in self.evaluations(columns, coef)])
-
-    def predictors(self, columns: Indices, coef: Floats) -> Floats:
-        return np.array([fit.eta + fit.intercept for fit in self.evaluations(columns, coef)])
 
     def perturbed(self, noise: Floats, correlations: Floats) -> Self:
         tilted = replace(self.loss, tilt=noise * np.sqrt(self.loss.weights))

@@ -70,7 +70,7 @@ class RowFold(Fold):
 
     def scores(self, solution: Solution, measure: Measure) -> tuple[Floats, Floats]:
         objective = self.objective
-        predictors = objective.predictors(solution.columns, solution.coef)
+        predictors = objective.predictors(solution.columns, solution.coef, solution.levels)
         errors = objective.loss.held_out_deviances(predictors, self.held, objective.rows.weights)
         if measure is DEVIANCE:
             return errors, errors

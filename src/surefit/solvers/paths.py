@@ -135,8 +135,9 @@ def unscaled(objective: Objective, solution: Solution) -> tuple[Floats, Floats]:
     if objective.is_bounded:  # a coefficient held at a bound equals it, with no rounding
         for scaled, given in zip(objective.bounds, (options.lower, options.upper), strict=True):
             coef = np.where(solution.coef == scaled[columns], given[columns], coef)
-    levels = objective.levels(columns, solution.coef)
-    intercept = objective.family.has_intercept * (levels - coef @ objective.center[columns])
+    intercept = objective.family.has_intercept * (
+        solution.levels - coef @ objective.center[columns]
+    )
     is_exact = objective.family.is_quadratic and not objective.is_bounded
     if is_exact and isinstance(objective, RowObjective) and len(columns) == objective.p:
         for index in np.flatnonzero(solution.lambdas == 0):

@@ -50,18 +50,21 @@ def run_kernel(
     lambdas: Floats,
     goals: Floats,
     patience: int = PATIENCE,
+    linear: Floats | None = None,
 ) -> Run:
-    size, count = len(start), len(lambdas)
+    """Each lambda from the one before it; or, given its own `linear`, from its row of `start`."""
+    size, count = start.shape[-1], len(lambdas)
     run = Run(
         lambdas,
         goals,
-        np.empty((count, size)),
+        np.empty((0, size)) if linear is None else linear,
+        np.empty((count, size)) if linear is None else start.copy(),
         np.empty(count),
         np.empty(count),
         np.empty(count, np.intp),
     )
     search = Search(
-        start.copy(),
+        start.copy() if linear is None else start[0].copy(),
         np.empty(size),
         np.empty(size),
         np.empty(size, np.intp),
@@ -90,6 +93,7 @@ class Solver(ABC):
     def __init__(self, objective: Objective, penalty: Penalty) -> None:
         self.objective, self.penalty = objective, penalty
         self.entry_thresholds = entry_thresholds(objective, penalty)
+        self.priors = np.zeros(objective.p)
         self.pieces = penalty.scaled_pieces(objective.curvature)
         self.concavity = penalty.concavity * objective.curvature
         # Without a ridge, no more than n columns can be independent.
@@ -109,6 +113,7 @@ class Solver(ABC):
             self.objective.family.is_quadratic,  # a model of a likelihood is wrong so far away
             share,
             factors,
+            self.priors[columns],
             self.entry_thresholds[columns],
             lower[columns],
             upper[columns],
@@ -136,7 +141,13 @@ class QuadraticSolver(Solver):
         is_lasso = self.penalty.is_linear
         df = np.where(is_lasso & (run.ranks >= 0), run.ranks, np.nan)
         solution = Solution(
-            lambdas, columns, run.coef, run.violations, objective.total + 2 * run.losses, df
+            lambdas,
+            columns,
+            run.coef,
+            run.violations,
+            objective.total + 2 * run.losses,
+            df,
+            np.full(len(df), objective.y_center),
         )
         residuals = working.residuals(run.coef) if with_residuals else None
         return Proposal(solution, block.gradient, residuals)

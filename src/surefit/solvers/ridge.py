@@ -196,7 +196,9 @@ def certified(
     for gradient, row, lam in zip(gradients, coef, lambdas, strict=True):
         gradient -= lam * objective.options.factors[columns] * row
     violations = np.maximum(gradients.max(axis=1, initial=0), -gradients.min(axis=1, initial=0))
-    return Solution(lambdas, columns, coef, violations, errors, df)
+    return Solution(
+        lambdas, columns, coef, violations, errors, df, np.full(len(df), objective.y_center)
+    )
 
 
 def solve_ridge(objective: Objective, lambdas: Floats) -> Solution:

@@ -49,6 +49,7 @@ def unrotated(objective: Objective, solution: Solution) -> Solution:
     )
     return replace(
         certified(objective, solution.lambdas, coef, solution.errors, solution.df),
+        levels=solution.levels,
         stop=solution.stop,
     )
 

@@ -1,7 +1,7 @@
 """Solutions along a path, on the standardized scale."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,7 +18,10 @@ class Solution:
     violations: Floats  # (L,) the largest distance from a gradient to its subdifferential
     errors: Floats  # (L,) the mean loss: RSS / n, or the deviance / n
     df: Floats  # (L,) without the intercept, where solving gave it for nothing; else NaN
+    levels: Floats  # (L,) the intercept, for the centred columns
     stop: str = ""  # why the path could not go on, if it could not
+    # By lambda, the columns that separate the data, and that a weak prior keeps finite.
+    separating: dict[float, Indices] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.lambdas)
@@ -31,7 +34,9 @@ class Solution:
             self.violations[points],
             self.errors[points],
             self.df[points],
+            self.levels[points],
             self.stop,
+            self.separating,
         )
 
     def at(self, lambdas: Floats) -> "Solution":
@@ -53,10 +58,11 @@ def joined(parts: Sequence[Solution]) -> Solution:
     for part, mask, names in zip(parts, used, named, strict=True):
         coef[start : start + len(part), np.searchsorted(columns, names)] = part.coef[:, mask]
         start += len(part)
-    lambdas, violations, errors, df = (
+    lambdas, *figures = (
         np.concatenate([getattr(part, name) for part in parts])
-        for name in ("lambdas", "violations", "errors", "df")
+        for name in ("lambdas", "violations", "errors", "df", "levels")
     )
-    return Solution(
-        lambdas, columns, coef, violations, errors, df, max(part.stop for part in parts)
-    )
+    separating = {lam: found for part in parts for lam, found in part.separating.items()}
+    violations, errors, df, levels = figures
+    stop = max(part.stop for part in parts)
+    return Solution(lambdas, columns, coef, violations, errors, df, levels, stop, separating)

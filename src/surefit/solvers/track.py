@@ -10,7 +10,7 @@ from surefit.arrays import Floats, Indices, Singles
 from surefit.objective.base import Objective
 from surefit.objective.kinds import LikelihoodObjective, with_rows
 from surefit.penalties import Penalty
-from surefit.solvers.newton import NewtonSolver
+from surefit.solvers.batch import BatchNewtonSolver
 from surefit.solvers.quadratic import QuadraticSolver, Solver
 from surefit.solvers.screening import Screen, highest
 from surefit.solvers.solution import Solution, joined
@@ -36,7 +36,7 @@ def solver_for(objective: Objective, penalty: Penalty) -> Solver:
     return QuadraticSolver(objective, penalty)
 
 
-solver_for.register(LikelihoodObjective, NewtonSolver)
+solver_for.register(LikelihoodObjective, BatchNewtonSolver)
 
 
 class Track:
