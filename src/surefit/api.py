@@ -175,5 +175,5 @@ def fit(
     objective, source = _objective(dataset, data, path)
     choice = choose(objective, procedures, request, tuning)
     return Model.of(
-        chosen(Path(choice.procedure, objective, choice.solution, source), choice, tuning)
+        chosen(Path(choice.procedure, choice.objective, choice.solution, source), choice, tuning)
     )

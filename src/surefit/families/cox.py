@@ -115,6 +115,7 @@ class Cox(Family):
 class PartialLikelihood(Loss):
     """Minus the log partial likelihood, less its least possible value."""
 
+    is_separable = False
     times: Floats
     strata: Indices
     efron: bool
@@ -173,9 +174,6 @@ class PartialLikelihood(Loss):
         loss = total - float(self._marks @ relative) - self._least_loss
         return Evaluation(loss, self._marks - expected, expected, 0.0, eta)
 
-    def row_blocks(self, size: int) -> list[slice]:
-        return [slice(0, len(self.y))]
-
     def scores(self, predictors: Floats, rows: slice) -> Floats:
         marks = self._marks
         return np.array([marks - self._sums(self._relative(eta), marks)[2] for eta in predictors])
@@ -190,7 +188,7 @@ class PartialLikelihood(Loss):
         leads = np.repeat(np.maximum.accumulate(lifted)[starts[1:] - 1], np.diff(starts))
         return bool((leads - lifted)[self.y[order] > 0].max() <= slack)
 
-    def keys(self) -> list[Floats]:
+    def responses(self) -> list[Floats]:
         return [self.y, self.times, self.strata.astype(float)]
 
     def blocks(self) -> Indices | None:

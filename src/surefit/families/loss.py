@@ -6,7 +6,7 @@ The intercept is minimized out inside the loss, so solvers see a function of the
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -32,6 +32,7 @@ class Evaluation(NamedTuple):
 class Loss(ABC):
     """Half the weighted mean deviance of a response."""
 
+    is_separable: ClassVar[bool] = True  # it is a sum over rows
     y: Floats
     weights: Floats  # summing to 1
     offset: Floats
@@ -69,7 +70,7 @@ class Loss(ABC):
 
     def row_blocks(self, size: int) -> list[slice]:
         """Runs of about `size` rows, over which the loss is a sum."""
-        return spans(len(self.y), size)
+        return spans(len(self.y), size if self.is_separable else len(self.y))
 
     @abstractmethod
     def scores(self, predictors: Floats, rows: slice) -> Floats:
@@ -86,7 +87,7 @@ class Loss(ABC):
         The data are then separated in that direction: the loss has no minimum along it.
         """
 
-    def keys(self) -> list[Floats]:
+    def responses(self) -> list[Floats]:
         """All that makes up each row's response."""
         return [self.y]
 

@@ -42,7 +42,11 @@ def maximum_likelihood(objective: LikelihoodObjective, columns: Indices) -> Maxi
     if len(columns):
         plain = replace(objective, options=options)
         solution = Paths(plain, LeastSquares(), np.zeros(1), [plain]).extend(1)[0]
-        if not len(solution) or not has_converged(plain, LeastSquares(), solution)[0]:
+        if (
+            not len(solution)
+            or solution.separating
+            or not has_converged(plain, LeastSquares(), solution)[0]
+        ):
             return None
         coef[solution.columns] = solution.coef[0]
     return Maximum(coef[columns], objective.evaluations(columns, coef[None, columns])[0])

@@ -87,3 +87,21 @@ def gather_columns(view: Standardized, columns: Indices, places: Indices, out: F
                 rows = storage[top:]
                 for i in range(len(weights)):
                     target[i] = weights[i] * (rows[i, j] - shift) * scale
+
+
+@kernel
+def find_extremes(view: Standardized, top: int, bottom: int, least: Floats, most: Floats) -> None:
+    """Widen `least` and `most` to hold X[top:bottom], column by column."""
+    if view.transposed:
+        for j in range(len(least)):
+            column, low, high = view.storage[j, top:bottom], least[j], most[j]
+            for i in range(len(column)):
+                low = column[i] if column[i] < low else low
+                high = column[i] if column[i] > high else high
+            least[j], most[j] = low, high
+    else:
+        for i in range(top, bottom):
+            row = view.storage[i]
+            for j in range(len(least)):
+                least[j] = row[j] if row[j] < least[j] else least[j]
+                most[j] = row[j] if row[j] > most[j] else most[j]

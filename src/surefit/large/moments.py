@@ -27,7 +27,7 @@ from surefit.large.plan import Plan, require_gaussian, require_room
 from surefit.large.streams import Stream
 from surefit.objective.moments import SampleMoments
 from surefit.options import DataOptions, declared, takes
-from surefit.selection.tuning import FOLDS
+from surefit.selection.constants import FOLDS
 
 # Correlations may be asymmetric, or have a negative eigenvalue, by this much rounding.
 ROUNDING = 1e-8

@@ -9,7 +9,13 @@ import numpy as np
 
 from surefit.arrays import Floats, Indices, Numbers, Singles
 from surefit.kernels.blas import add_gram
-from surefit.kernels.dense import Standardized, fill_tile, gather_columns, sum_columns
+from surefit.kernels.dense import (
+    Standardized,
+    fill_tile,
+    find_extremes,
+    gather_columns,
+    sum_columns,
+)
 from surefit.linalg.matrix import TILE, ColumnSums, Matrix, unstandardized
 from surefit.threads import parallel_map, shares, spans, workers
 
@@ -67,6 +73,17 @@ class DenseMatrix(Matrix):
 
     def raw_column(self, j: int) -> Floats:
         return self.values[:, j].astype(float)
+
+    def extremes(self) -> tuple[Floats, Floats]:
+        (n, p), view = self.shape, self._view
+
+        def of_rows(rows: slice) -> Floats:
+            found = np.outer([np.inf, -np.inf], np.ones(p))
+            find_extremes(view, rows.start, rows.stop, *found)
+            return found
+
+        found = np.array(parallel_map(of_rows, shares(n, self.entries)))
+        return found[:, 0].min(axis=0), found[:, 1].max(axis=0)
 
     def take(self, rows: Indices) -> "DenseMatrix":
         if self.transposed and self.storage.flags.c_contiguous:  # read in the order of storage

@@ -53,6 +53,14 @@ class Matrix(ABC):
         """X[:, j]."""
 
     @abstractmethod
+    def extremes(self) -> tuple[Floats, Floats]:
+        """The least and the greatest value in each column of X."""
+
+    def filled_shares(self) -> Floats:
+        """For each column, at least the share of its values that are not 0."""
+        return np.ones(self.shape[1])
+
+    @abstractmethod
     def take(self, rows: Indices) -> "Matrix":
         """A copy of some rows of X, evenly weighted and not standardized."""
 

@@ -72,6 +72,13 @@ class SparseMatrix(Matrix):
     def raw_column(self, j: int) -> Floats:
         return np.asarray(self.stored[:, [j]].toarray()[:, 0] + self.origin[j])
 
+    def extremes(self) -> tuple[Floats, Floats]:
+        least, most = (ends(axis=0).toarray() for ends in (self.stored.min, self.stored.max))
+        return least + self.origin, most + self.origin
+
+    def filled_shares(self) -> Floats:
+        return np.where(self.origin != 0, 1, np.diff(self.stored.indptr) / self.shape[0])
+
     def take(self, rows: Indices) -> "SparseMatrix":
         return SparseMatrix(
             *unstandardized(len(rows), self.shape[1]), self.stored[rows], self.origin

@@ -44,6 +44,8 @@ class Objective(ABC):
     linear: Floats  # (p,) Z' response
     total: float  # |response|^2
     curvature: float = 1.0  # v: of the loss at the null model. The penalty is P(v |b|) / v.
+    # Whether a coordinate may jump to its global minimum. A model of a loss is wrong so far away.
+    leaps: bool = True
 
     @property
     def p(self) -> int:

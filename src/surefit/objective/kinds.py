@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from surefit.arrays import Floats, Indices, Singles
+from surefit.arrays import Floats, Indices, Numbers, Singles
 from surefit.errors import InputError, require_memory
 from surefit.families.loss import Evaluation, Loss
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
-from surefit.objective.base import Hessians, Objective
+from surefit.objective.base import Hessians, Objective, once_per_objective
 from surefit.objective.moments import SampleMoments
 from surefit.objective.rows import Rows
 
@@ -134,14 +134,33 @@ def fingerprints(objective: RowObjective, columns: int) -> Singles:
     return np.asarray(objective.unweighted.fitted(some, mix[None])[0], np.float32)
 
 
+@once_per_objective
 def canonical_order(objective: RowObjective) -> Indices:
     """The rows of positive weight, sorted by their values. Random numbers are dealt out in this
     order, so that shuffling the rows changes nothing."""
     rows = objective.rows
     counted = np.flatnonzero(rows.weights)
-    y = rows.y[counted]
-    order = np.argsort(y, kind="stable")
-    if (np.diff(y[order]) == 0).any():
-        prints = fingerprints(objective, TIE_BREAKING_COLUMNS)[counted]
-        order = np.lexsort(np.array([rows.weights[counted], prints, y]))
+    own = [*objective.loss.responses(), rows.offset, rows.weights, rows.counts]
+    keys: list[Numbers] = [key[counted] for key in own if np.ptp(key)] or [rows.y[counted]]
+    for columns in 0, TIE_BREAKING_COLUMNS, objective.p:
+        if columns:
+            keys.append(fingerprints(objective, columns)[counted])
+        order = np.lexsort(keys[::-1]) if len(keys) > 1 else np.argsort(keys[0])
+        if columns >= objective.p or np.any([np.diff(key[order]) for key in keys], axis=0).all():
+            break
     return counted[order]
+
+
+def with_structure(objective: RowObjective, **structure: Any) -> RowObjective:
+    """With `clusters` or an `order` for its rows, which changes nothing that has been worked
+    out."""
+    changed = replace(objective)
+    vars(changed).update(vars(objective), rows=replace(objective.rows, **structure))
+    return changed
+
+
+def is_dependent(objective: Objective) -> bool:
+    """Whether its rows are known to come in clusters, or in time."""
+    if not isinstance(objective, RowObjective):
+        return False
+    return objective.rows.clusters is not None or objective.rows.order is not None

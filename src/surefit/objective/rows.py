@@ -40,6 +40,13 @@ class Rows:
         """The number of observations of positive weight."""
         return round(float(self.counts @ (self.weights > 0)))
 
+    def dependent_groups(self) -> Indices | None:
+        """Labels of groups that may be taken as independent: clusters, or runs in time."""
+        if self.clusters is not None or self.order is None:
+            return self.clusters
+        runs = np.quantile(self.order, np.linspace(0, 1, int(np.sqrt(len(self.y))) + 1)[1:-1])
+        return np.searchsorted(runs, self.order)
+
     def take(self, rows: Indices) -> "Rows":
         """A copy of some rows."""
         vectors = self.y, self.weights, self.offset, self.counts, self.clusters, self.order

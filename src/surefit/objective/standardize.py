@@ -22,6 +22,11 @@ GRAM_ENTRIES_PER_STORED = 12
 Fields = dict[str, Any]  # of an objective
 
 
+def is_tall(n: int, p: int) -> bool:
+    """Whether all of G is worth having, were the columns dense."""
+    return p <= max(FEW_COLUMNS, min(n, MANY_COLUMNS))
+
+
 def gram_pays(matrix: Matrix, columns: int, entries: float) -> bool:
     """Whether columns that store so many entries are better solved through their part of G."""
     dense = not isinstance(matrix, SparseMatrix)
@@ -94,12 +99,14 @@ def from_moments(moments: SampleMoments, options: Options) -> GramObjective:
     return GramObjective(family=Gaussian(), **_moment_fields(moments, options))
 
 
-def _least_squares(rows: Rows, options: Options, **given: Any) -> RowObjective:
+def _least_squares(
+    rows: Rows, options: Options, moments: SampleMoments | None, **given: Any
+) -> RowObjective:
     """G is formed too if X is tall or small."""
     matrix, y = rows.matrix.weighted(rows.weights), rows.y - rows.offset
     n, p = int(np.count_nonzero(rows.weights)), matrix.shape[1]
-    if p <= max(FEW_COLUMNS, min(n, MANY_COLUMNS)) and gram_pays(matrix, p, matrix.entries):
-        moments = SampleMoments.of(rows)
+    if moments or (is_tall(n, p) and gram_pays(matrix, p, matrix.entries)):
+        moments = moments or SampleMoments.of(rows)
         fields = _with_matrix(_moment_fields(moments, options), matrix, y)
         return TallObjective(rows=rows, moments=moments, **fields, **given)
     fields = _with_matrix(_sum_fields(rows, matrix, y, options), matrix, y)
@@ -121,13 +128,22 @@ def _likelihood(
         )
     matrix, residuals = rows.matrix.weighted(rows.weights), null.score / loss.weights.clip(1e-300)
     fields = _with_matrix(_sum_fields(rows, matrix, residuals, options), matrix, residuals)
-    return LikelihoodObjective(family=family, rows=rows, loss=loss, curvature=curvature, **fields)
+    return LikelihoodObjective(
+        family=family, rows=rows, loss=loss, curvature=curvature, leaps=False, **fields
+    )
 
 
-def _of_loss(rows: Rows, options: Options, family: Family, loss: Loss, name: str) -> RowObjective:
+def _of_loss(
+    rows: Rows,
+    options: Options,
+    family: Family,
+    loss: Loss,
+    name: str,
+    moments: SampleMoments | None = None,
+) -> RowObjective:
     loss = replace(loss, counts=rows.counts).reweighted(rows.weights)
     if family.is_quadratic:
-        return _least_squares(rows, options, family=family, loss=loss)
+        return _least_squares(rows, options, moments, family=family, loss=loss)
     return _likelihood(rows, options, family, loss, name)
 
 
@@ -142,8 +158,13 @@ def standardize(rows: Rows, options: Options, family: Family, outcome: Outcome) 
     return _of_loss(rows, options, family, loss, "y")
 
 
-def reweighted(objective: RowObjective, weights: Floats, counts: Floats) -> RowObjective:
-    """The same loss on a subset or resample of the rows, standardized afresh."""
+def reweighted(
+    objective: RowObjective, weights: Floats, counts: Floats, moments: SampleMoments | None = None
+) -> RowObjective:
+    """The same loss on a subset or resample of the rows, standardized afresh.
+
+    `moments` are those of the resample, if they are known.
+    """
     rows = replace(objective.rows, weights=weights, counts=counts)
     name = "The part of y that one fold trains on"
-    return _of_loss(rows, objective.options, objective.family, objective.loss, name)
+    return _of_loss(rows, objective.options, objective.family, objective.loss, name, moments)

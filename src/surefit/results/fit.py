@@ -16,7 +16,8 @@ from surefit.penalties import SavedPenalty
 from surefit.results.path import SolvedPath
 from surefit.results.predictor import Predictor
 from surefit.results.tables import Frequencies, Intervals, intervals_table, positions_of
-from surefit.selection.choice import Candidate, Choice
+from surefit.selection.choice import Choice
+from surefit.selection.comparison import Candidate
 from surefit.selection.convexity import is_convex, least_eigenvalue, locally_convex
 from surefit.selection.criteria import SURE
 from surefit.selection.curves import Curve, curve_on_df, estimate_df

@@ -1,15 +1,30 @@
 """Choose a penalty and a lambda."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from surefit.arrays import MaybeUndefined
 from surefit.objective.base import Objective
-from surefit.penalties import MCP, SCAD, ElasticNet, Lasso, Penalty, Ridge, SavedPenalty
-from surefit.selection.criteria import Criterion
+from surefit.objective.kinds import (
+    GramObjective,
+    LikelihoodObjective,
+    RowObjective,
+    is_dependent,
+    with_structure,
+)
+from surefit.selection.comparison import (
+    Candidate,
+    Entry,
+    Verdict,
+    compare,
+    default_candidates,
+    race,
+)
+from surefit.selection.constants import INFORMATION_PER_DF, MODEL_ERROR, MODEL_ERROR_SHARE, STRETCH
+from surefit.selection.criteria import SURE, Criterion, CrossValidation
 from surefit.selection.curves import Curve, curve_of_scores, on_customary_scale
+from surefit.selection.dependence import follows_row_order, twins
 from surefit.selection.estimators import (
     ByFormula,
     ByPerturbation,
@@ -17,34 +32,24 @@ from surefit.selection.estimators import (
     estimator_for,
     has_formula,
 )
-from surefit.selection.noise import has_cheap_spectrum, noise_of
-from surefit.selection.null_test import rejects_global_null
-from surefit.selection.scores import Scores, mean_and_se
+from surefit.selection.local import pilot_model, quadratic_model
+from surefit.selection.noise import noise_of, pilot_at
+from surefit.selection.outliers import one_row_columns
+from surefit.selection.scores import Scores
 from surefit.selection.search import Scan, pick, scan
-from surefit.selection.tuning import Tuning, suited
+from surefit.selection.tuning import Tuning, doubt_about_sure, suited
 from surefit.solvers.grid import GridRequest, extended
 from surefit.solvers.paths import has_converged, within_cap
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
 
-# Within this many standard errors of the lowest score, the more convex and then the simpler penalty
-# wins. A whole standard error gives away more than it protects.
-CLOSE = 0.5
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One row of the comparison of penalties: a penalty at its best lambda."""
-
-    penalty: SavedPenalty
-    lam: float
-    score: MaybeUndefined  # the criterion, by the same method and draws or folds in every row
-    se: MaybeUndefined  # of its difference from the lowest score
-    chosen: bool
+# At this many times the first lambda, every fold and draw has the empty model too.
+BEYOND_ALL = 1e4
 
 
 @dataclass(frozen=True, eq=False)
 class Choice:
+    objective: Objective  # with what was learnt of its rows and columns
     procedure: Procedure
     solution: Solution  # the path, as far as it was scored
     index: int
@@ -52,76 +57,222 @@ class Choice:
     curve: Curve
     comparison: tuple[Candidate, ...]
     reason: str  # why this one, in words
+    again: Callable[[Objective], "Choice"]  # the whole search, on other rows
 
 
-def default_candidates(objective: Objective) -> list[Penalty]:
-    """Simplest first. Ridge shares are set against the spread of y, so that its units cancel."""
-    spread = float(np.sqrt(objective.total)) or 1.0
-    candidates = [
-        Lasso(),
-        ElasticNet(spread / (spread + objective.curvature)),
-        MCP(8),
-        SCAD(),
-        MCP(3),
-        MCP(1.8),
-    ]
-    options = objective.options
-    if (
-        has_cheap_spectrum(objective)
-        and not objective.is_bounded
-        and options.max_size >= objective.p
-    ):
-        candidates.insert(1, Ridge())
-    return candidates
+@dataclass(frozen=True, eq=False)
+class Search:
+    """What the user asked for."""
 
+    procedures: Sequence[Procedure] | None  # None for the default candidates
+    request: GridRequest
+    tuning: Tuning
 
-def _difference_se(objective: Objective, one: Scores, other: Scores) -> float:
-    """The standard error of the difference between two penalties' scores, each at its pick.
+    def __call__(self, objective: Objective, solved: Solution | None = None) -> Choice:
+        """`solved` is the path of the only procedure, if that is at hand."""
+        objective = self._prepared(objective)
+        tuning, choice = suited(objective, self.tuning), None
+        doubt = doubt_about_sure(objective, tuning) if tuning.is_default else ""
+        if isinstance(tuning.criterion, SURE) and (model := pilot_model(objective)):
+            choice = self._by_model(objective, model, tuning, solved)
+            if choice is None:
+                doubt = "The loss is too far from quadratic for SURE"
+                tuning = (
+                    replace(tuning, criterion=CrossValidation()) if tuning.is_default else tuning
+                )
+        choice = choice or self._directly(objective, tuning, solved)
+        if doubt and tuning.is_default:
+            choice = replace(choice, reason=f"{choice.reason} {doubt}, so CV was used.".strip())
+        return _with_order(choice)
 
-    Folds are paired, and show it directly. Otherwise it is 2 sigma |fit - other fit| / n, and two
-    fits that are both near their best differ by about a quarter of the variance of either.
-    """
-    if len(one.parts) > 1 and not one.df_se.any():
-        return float(mean_and_se(one.parts - other.parts)[1][0])
-    return float(abs(other.values[0]) * np.sqrt(max(one.df[0], other.df[0], 1)) / objective.n)
-
-
-def _scan(estimator: Estimator, procedure: Procedure, request: GridRequest) -> Scan:
-    grid = procedure.grid(estimator.objective, request)
-    return scan(estimator, procedure, extended(grid, procedure.penalty, request), len(grid))
-
-
-def _compare(
-    objective: Objective, scans: list[Scan], tuning: Tuning
-) -> tuple[list[Candidate], int, str]:
-    """The table of each penalty at its best, the winner's place in it, and why it wins."""
-    picks = [pick(objective, one.scores) for one in scans]
-    picked = [one.scores.at(slice(i, i + 1)) for one, i in zip(scans, picks, strict=True)]
-    values = np.array([scores.values[0] for scores in picked])
-    lowest = picked[int(values.argmin())]
-    errors = np.array(
-        [0 if one is lowest else _difference_se(objective, one, lowest) for one in picked]
-    )
-
-    def complexity(k: int) -> tuple[float, bool, bool, float]:
-        penalty = scans[k].procedure.penalty
+    def _prepared(self, objective: Objective) -> Objective:
+        if self.procedures is None and len(lone := one_row_columns(objective)):
+            lower, upper = objective.options.lower.copy(), objective.options.upper.copy()
+            lower[lone] = upper[lone] = 0
+            objective = replace(
+                objective, options=replace(objective.options, lower=lower, upper=upper)
+            )
+        if not isinstance(objective, RowObjective) or is_dependent(objective):
+            return objective
         return (
-            penalty.concavity,
-            penalty.selects and penalty.has_ridge,
-            not penalty.selects,
-            values[k],
+            objective
+            if (found := twins(objective)) is None
+            else with_structure(objective, clusters=found)
         )
 
-    slack = CLOSE * errors + 1e-12 * abs(values.min())
-    winner = min(np.flatnonzero(values <= values.min() + slack).tolist(), key=complexity)
-    shown = on_customary_scale(objective, tuning, values, errors)
-    table = [
-        Candidate(one.procedure.penalty, float(one.lambdas[i]), float(score), float(se), False)
-        for one, i, score, se in zip(scans, picks, *shown, strict=True)
+    def _enter(self, objective: Objective, estimator: Estimator, procedure: Procedure) -> Entry:
+        owner = objective if procedure.penalty.selects else estimator.objective
+        grid = procedure.grid(owner, self.request)
+        found = scan(
+            estimator, procedure, extended(grid, procedure.penalty, self.request), len(grid)
+        )
+        return Entry(found, pick(estimator.objective, found.scores))
+
+    def _entries(
+        self, objective: Objective, scored: Objective, tuning: Tuning
+    ) -> tuple[Estimator, list[Entry]]:
+        if self.procedures is not None:
+            estimator = estimator_for(scored, self.procedures, tuning)
+            return estimator, [self._enter(objective, estimator, one) for one in self.procedures]
+        candidates = default_candidates(objective)
+        estimator = estimator_for(scored, list(map(Procedure, candidates)), tuning)
+        return estimator, race(
+            scored, candidates, lambda one: self._enter(objective, estimator, Procedure(one))
+        )
+
+    def _empty(self, estimator: Estimator, lasso: Entry) -> Scores | None:
+        """The score of the model with no penalized predictor, if that is a candidate."""
+        if (
+            self.procedures is not None
+            or self.request.lambdas is not None
+            or not lasso.scan.lambdas[0]
+        ):
+            return None
+        return scan(
+            estimator, lasso.scan.procedure, BEYOND_ALL * lasso.scan.lambdas[:1], 1, True
+        ).scores
+
+    def _sharpened(
+        self, objective: Objective, estimator: Estimator, entry: Entry, tuning: Tuning
+    ) -> tuple[Estimator, Scan]:
+        """Draws are needed only to compare a convex penalty fairly. Their noise raises lambda."""
+        procedure, scored = entry.scan.procedure, estimator.objective
+        if (
+            not isinstance(estimator, ByPerturbation)
+            or is_dependent(scored)
+            or not has_formula(scored, procedure, 0.0)
+        ):
+            return estimator, entry.scan
+        estimator = ByFormula(scored, estimator.criterion, noise_of(scored, tuning.noise_variance))
+        return estimator, self._enter(objective, estimator, procedure).scan
+
+    def _directly(self, objective: Objective, tuning: Tuning, solved: Solution | None) -> Choice:
+        estimator, entries = self._entries(objective, objective, tuning)
+        empty = self._empty(estimator, entries[0])
+        verdict = compare(objective, entries, empty)
+        estimator, best = self._sharpened(
+            objective, estimator, entries[max(verdict.winner, 0)], tuning
+        )
+        solution = solved or best.solution or best.procedure.solve(objective, best.lambdas)
+        table = _table(objective, tuning, entries, empty, verdict)
+        return self._choice(objective, estimator, best, solution, table, verdict, tuning)
+
+    def _by_model(
+        self, objective: Objective, model: GramObjective, tuning: Tuning, solved: Solution | None
+    ) -> Choice | None:
+        """Compare on the quadratic model, and solve only the winner on the true loss.
+
+        Its scores are then corrected to that loss. None if the model proves too far out, even when
+        formed again about the winner.
+        """
+        variance = noise_of(objective, None).variance
+        modelled = replace(tuning, noise_variance=variance)
+        for _ in range(2):
+            estimator, entries = self._entries(objective, model, modelled)
+            if (empty := self._empty(estimator, entries[0])) is not None:
+                lasso, first = entries[0].scan.procedure, BEYOND_ALL * entries[0].scan.lambdas[:1]
+                true, own = (lasso.solve(one, first).errors for one in (objective, model))
+                empty = empty.shifted(true - own)
+            verdict = compare(model, entries, empty)
+            estimator, best = self._sharpened(
+                objective, estimator, entries[max(verdict.winner, 0)], modelled
+            )
+            place = pick(model, best.scores)
+            lambdas = best.lambdas[: place + STRETCH]
+            solution = (solved or best.procedure.solve(objective, lambdas))[: len(lambdas)]
+            own = (best.solution or best.procedure.solve(model, lambdas)).errors
+            count = min(len(solution), len(own))
+            if count <= place:
+                return None
+            assert isinstance(objective, LikelihoodObjective)
+            winner = pilot_at(objective, solution[place : place + 1])
+            information = objective.n * winner.fit.curvature.sum()
+            if (
+                not objective.family.has_dispersion
+                and information < INFORMATION_PER_DF * best.scores.df[place]
+            ):
+                return None
+            corrections = solution.errors[:count] - own[:count]
+            gain = objective.null_error - solution.errors[place]
+            if abs(corrections[place]) <= max(
+                MODEL_ERROR * variance / objective.n, MODEL_ERROR_SHARE * gain
+            ):
+                best = replace(
+                    best,
+                    lambdas=lambdas[:count],
+                    scores=best.scores.at(slice(count)).shifted(corrections),
+                )
+                table = _table(objective, tuning, entries, empty, verdict)
+                return self._choice(objective, estimator, best, solution, table, verdict, tuning)
+            model = quadratic_model(objective, winner)
+        return None
+
+    def _choice(
+        self, objective: Objective, estimator: Estimator, best: Scan, solution: Solution,
+        table: list[Candidate], verdict: Verdict, tuning: Tuning,
+    ) -> Choice:  # fmt: skip
+        penalty, reason = best.procedure.penalty, verdict.reason
+        solution = within_cap(objective, solution[: len(best.lambdas)])
+        scores = best.scores.at(slice(len(solution)))
+        scores = scores._replace(
+            converged=scores.converged & has_converged(objective, penalty, solution)
+        )
+        index = 0 if verdict.winner < 0 else pick(estimator.objective, scores, tuning.one_se)
+        if tuning.one_se and verdict.winner >= 0:
+            reason = (
+                f"{reason} Lambda is the largest within one standard error of the best.".strip()
+            )
+        curve = curve_of_scores(objective, estimator.method(penalty), solution, scores, tuning)
+        return Choice(
+            objective,
+            best.procedure,
+            solution,
+            index,
+            tuning.criterion,
+            curve,
+            tuple(table),
+            reason,
+            self,
+        )
+
+
+def _table(
+    objective: Objective,
+    tuning: Tuning,
+    entries: list[Entry],
+    empty: Scores | None,
+    verdict: Verdict,
+) -> list[Candidate]:
+    rows = [(one.scan.procedure.penalty, one.scan.lambdas[one.place], one.score) for one in entries]
+    if empty is not None:
+        rows.append((rows[0][0], entries[0].scan.lambdas[0], empty.values[0]))
+    scores, errors = on_customary_scale(
+        objective, tuning, np.array([row[2] for row in rows]), np.array(verdict.errors)
+    )
+    return [
+        Candidate(
+            penalty,
+            float(lam),
+            float(scores[k]),
+            float(errors[k]),
+            k == verdict.winner % len(rows),
+            k == len(entries),
+        )
+        for k, (penalty, lam, _) in enumerate(rows)
     ]
-    if picked[winner] is lowest:
-        return table, winner, "It has the best score."
-    return table, winner, "Its score is within the noise of the best, and its penalty is simpler."
+
+
+def _with_order(choice: Choice) -> Choice:
+    """With the rows in time, if its residuals follow their order. That is for the figures: the
+    order of the rows never changes a fit."""
+    objective, point = choice.objective, choice.solution[choice.index : choice.index + 1]
+    if not isinstance(objective, RowObjective) or is_dependent(objective):
+        return choice
+    if not follows_row_order(objective, point):
+        return choice
+    return replace(
+        choice, objective=with_structure(objective, order=np.arange(float(len(objective.response))))
+    )
 
 
 def choose(
@@ -129,31 +280,4 @@ def choose(
     tuning: Tuning, solved: Solution | None = None,
 ) -> Choice:  # fmt: skip
     """The best of `procedures`, or of the default ones. `solved` is the only one's path."""
-    candidates = list(procedures or map(Procedure, default_candidates(objective)))
-    asked, tuning = tuning, suited(objective, tuning)
-    estimator = estimator_for(objective, candidates, tuning)
-    scans = [_scan(estimator, procedure, request) for procedure in candidates]
-    table, winner, reason = _compare(objective, scans, tuning)
-    if tuning.one_se:
-        rule = "Lambda is the largest within one standard error of the best."
-        reason = rule if len(scans) == 1 else f"{reason} {rule}"
-    is_noise = procedures is None and request.lambdas is None and not rejects_global_null(objective)
-    if is_noise:
-        winner, reason = 0, "No test tells the response from pure noise, so nothing is selected."
-    table[winner] = replace(table[winner], chosen=True)
-    best, procedure, penalty = scans[winner], candidates[winner], candidates[winner].penalty
-    if isinstance(estimator, ByPerturbation) and has_formula(objective, procedure, 0.0):
-        # The draws were needed only to compare it fairly, and their extra noise raises lambda.
-        estimator = ByFormula(
-            objective, estimator.criterion, noise_of(objective, tuning.noise_variance)
-        )
-        best = _scan(estimator, procedure, request)
-    if objective.family.is_quadratic and tuning.criterion != asked.criterion:
-        reason += " Rows of high leverage are noisier, which misleads SURE, so CV was used."
-    solution = solved or best.solution or procedure.solve(objective, best.lambdas)
-    solution = within_cap(objective, solution[: len(best.lambdas)])
-    scores = best.scores.at(slice(len(solution)))
-    converged = scores.converged & has_converged(objective, penalty, solution)
-    index = 0 if is_noise else pick(objective, scores._replace(converged=converged), tuning.one_se)
-    curve = curve_of_scores(estimator, penalty, solution, scores, tuning)
-    return Choice(procedure, solution, index, tuning.criterion, curve, tuple(table), reason)
+    return Search(procedures, request, tuning)(objective, solved)

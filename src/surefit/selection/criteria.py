@@ -111,7 +111,7 @@ class AIC(InformationCriterion):
 class SURE(AIC):
     """Stein's unbiased estimate of the error in the mean. It ranks models as AIC does."""
 
-    name, title, is_for_least_squares = "sure", "SURE", True
+    name, title = "sure", "SURE"
 
     def customary(
         self, objective: Objective, variance: float, values: Floats, se: Floats

@@ -7,20 +7,19 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.objective.base import Objective
-from surefit.penalties import Penalty
+from surefit.objective.kinds import is_dependent
+from surefit.selection.constants import REPORTING_DRAWS, REPORTING_STEP
 from surefit.selection.criteria import DfCriterion
 from surefit.selection.df import formula_df
 from surefit.selection.draws import draw
-from surefit.selection.estimators import Estimator, estimator_for, has_formula
+from surefit.selection.estimators import estimator_for, has_formula
+from surefit.selection.local import pilot_model
 from surefit.selection.noise import noise_of
 from surefit.selection.scores import Scores, mean_and_se, sampling_se
 from surefit.selection.search import scan
 from surefit.selection.tuning import Tuning, suited
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
-
-# The bias of df by perturbation grows as the square of the step, and its noise as the inverse.
-REPORTING_STEP, REPORTING_DRAWS = 0.15, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Curve:
 
     SURE estimates |fitted - true mean|^2 / n. CV, leave-one-out and GCV estimate the error on a
     new response, which is larger by the noise variance. AIC, BIC and EBIC are -2 log-likelihood
-    plus their complexity. Values are infinite beyond the end of any fold's path.
+    plus their complexity. A fold whose path has ended is scored by its last model.
     """
 
     criterion: str
@@ -66,10 +65,16 @@ def estimate_df(
         df = formula_df(objective, penalty, solution[points])
         return DfEstimate(df, np.zeros(len(df)), "closed form")
     variance = noise_of(objective, tuning.noise_variance).variance
-    draws = draw(objective, variance, REPORTING_STEP, REPORTING_DRAWS, [tuning.seed, 1])
-    solved = procedure.paths(objective, lambdas, draws.resamples).extend(len(lambdas))
+    drawn = pilot_model(objective) or objective
+    if method == "auto" and has_formula(drawn, procedure, lambdas[-1]):
+        return estimate_df(objective, procedure, solution, tuning, "formula", only)
+    draws = draw(drawn, variance, REPORTING_STEP, REPORTING_DRAWS, [tuning.seed, 1])
+    solved = procedure.paths(drawn, lambdas, draws.resamples).extend(len(lambdas))
     reached = min(map(len, solved))
-    df, se = mean_and_se(draws.read([one[:reached] for one in solved])[1])
+    by_draw = draws.read([one[:reached] for one in solved])[1]
+    if only is not None and only < reached and not is_dependent(objective):
+        by_draw[:, only] -= draws.linear_error(solution[points]) * procedure.penalty.selects
+    df, se = mean_and_se(by_draw)
     method = "perturbation"
     if reached < len(lambdas):
         rest = formula_df(objective, penalty, solution[reached : len(lambdas)])
@@ -119,17 +124,13 @@ def curve_on_df(
 
 
 def curve_of_scores(
-    estimator: Estimator, penalty: Penalty, solution: Solution, scores: Scores, tuning: Tuning
+    objective: Objective, method: str, solution: Solution, scores: Scores, tuning: Tuning
 ) -> Curve:
     """The curve that a choice was made on."""
-    objective, name, method = (
-        estimator.objective,
-        estimator.criterion.name,
-        estimator.method(penalty),
-    )
+    name = tuning.criterion.name
     lambdas, errors = solution.lambdas, solution.errors.clip(0)
     scores = scores.at(slice(len(lambdas)))
-    if not isinstance(estimator.criterion, DfCriterion):
+    if not isinstance(tuning.criterion, DfCriterion):
         padding = [(0, 0), (0, len(lambdas) - len(scores.values))]
         stacked = np.pad([scores.values, scores.se, *scores.parts], padding, constant_values=np.inf)
         rows, se = on_customary_scale(objective, tuning, stacked, stacked[1])
@@ -170,4 +171,4 @@ def risk_curve(
         return curve_on_df(objective, solution, spent, tuning.criterion, tuning.noise_variance)
     estimator = estimator_for(objective, [procedure], tuning)
     scores = scan(estimator, procedure, solution.lambdas, len(solution), whole=True).scores
-    return curve_of_scores(estimator, procedure.penalty, solution, scores, tuning)
+    return curve_of_scores(objective, estimator.method(procedure.penalty), solution, scores, tuning)

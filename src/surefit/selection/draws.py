@@ -6,17 +6,26 @@ coupled bootstrap of Oliveira, Lei and Tibshirani, with draws that cancel.
 """
 
 from dataclasses import dataclass
-from functools import singledispatch
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices
+from surefit.linalg.factor import inverse_root
 from surefit.objective.base import Objective, once_per_objective
-from surefit.objective.kinds import GramObjective, LikelihoodObjective, canonical_order
-from surefit.selection.noise import pilot_fit
+from surefit.objective.kinds import (
+    GramObjective,
+    LikelihoodObjective,
+    RowObjective,
+    canonical_order,
+)
+from surefit.objective.standardize import is_tall
+from surefit.selection.noise import pilot_fit, pilot_residuals
 from surefit.solvers.ridge import gram_root, is_short, spectrum
 from surefit.solvers.solution import Solution
+
+MOST_STEADIED = 300  # columns. Beyond that the chance part of df is a small share of it.
 
 
 def cancelling_noise(seed: object, count: int, length: int) -> Floats:
@@ -63,44 +72,87 @@ class Draws:
         )
         return errors, self._df(self.step * (along**2 @ kept + free))
 
+    def linear_error(self, point: Solution) -> Floats:
+        """(K,) the chance part of each draw's df, were the fit least squares on `point`'s columns.
+
+        Its mean is 0, so taking it away leaves df unbiased, and much steadier.
+        """
+        used = np.flatnonzero(point.coef[0])
+        if not 0 < len(used) <= MOST_STEADIED:
+            return np.zeros(len(self.correlations))
+        root, kept = inverse_root(self.objective.hessians(point.columns, point.coef, used)(0, used))
+        whitened = self.correlations[:, point.columns[used[kept]]] @ root.T
+        return np.asarray(
+            np.sum(whitened**2, axis=1) * self.objective.n / self.variance - len(kept)
+        )
+
     def _df(self, products: Floats) -> Floats:
         scale = self.objective.n / (self.step * self.variance)
         return scale * products + self.objective.intercept_df
 
 
-@singledispatch
-def draw(objective: Any, variance: float, step: float, count: int, seed: object) -> Draws:
-    """Draws that do not depend on the order of the rows."""
+def _normal_noise(objective: RowObjective, variance: float, count: int, seed: object) -> Floats:
     matrix, order = objective.matrix, canonical_order(objective)
     noise = np.zeros((count, matrix.shape[0]))
     noise[:, order] = np.sqrt(variance / objective.n) * cancelling_noise(seed, count, len(order))
-    if isinstance(objective, LikelihoodObjective):
-        scores = [objective.loss.score_noise(pilot_fit(objective), normal) for normal in noise]
-        noise = np.array(scores) / matrix.root_weights.clip(1e-300)
-    elif objective.options.fit_intercept:
-        noise -= np.outer(noise @ matrix.root_weights, matrix.root_weights)
-    correlations = matrix.correlate(noise)
+    if not isinstance(objective, LikelihoodObjective):
+        return noise
+    scores = [objective.loss.score_noise(pilot_fit(objective).fit, normal) for normal in noise]
+    return np.asarray(np.array(scores) / matrix.root_weights.clip(1e-300))
+
+
+def _wild_noise(objective: RowObjective, groups: Indices, count: int, seed: object) -> Floats:
+    """The pilot's residuals, with one random multiplier for each group of rows."""
+    ordered = groups[canonical_order(objective)]
+    firsts = ordered[np.sort(np.unique(ordered, return_index=True)[1])]
+    multipliers = np.zeros((count, groups.max() + 1))
+    multipliers[:, firsts] = cancelling_noise(seed, count, len(firsts))
+    return np.asarray(multipliers[:, groups] * pilot_residuals(objective))
+
+
+def _row_noise(objective: Objective, variance: float, count: int, seed: object) -> Floats | None:
+    """(K, n) noise, unless Z'w alone will do: it is normal with covariance sigma^2 G / n."""
+    if not isinstance(objective, RowObjective):
+        return None
+    if (groups := objective.rows.dependent_groups()) is not None:
+        noise = _wild_noise(objective, groups, count, seed)
+    elif objective.family.is_quadratic and is_tall(objective.n, objective.p):
+        return None
+    else:
+        noise = _normal_noise(objective, variance, count, seed)
+    roots = objective.matrix.root_weights
+    return noise - objective.options.fit_intercept * np.outer(noise @ roots, roots)
+
+
+def draw(objective: Any, variance: float, step: float, count: int, seed: object) -> Draws:
+    """Draws that depend neither on the order of the rows nor on how X is stored."""
+    noise = _row_noise(objective, variance, count, seed)
+    if noise is not None:
+        correlations = objective.matrix.correlate(noise)
+    else:
+        size = np.sqrt(variance / objective.n)
+        correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)
+    if isinstance(objective, GramObjective):
+        resamples: list[Objective] = [objective.shifted(step * one) for one in correlations]
+        return Draws(objective, variance, step, np.empty((count, 0)), correlations, resamples)
+    if noise is None:  # the shortest w with that Z'w
+        root = gram_root(objective)
+        coef = linalg.solve_triangular(
+            root.factor[:, root.pivots], root.coordinates(correlations).T
+        )
+        noise = objective.matrix.fitted(root.pivots, np.ascontiguousarray(coef.T))
     pairs = zip(step * noise, step * correlations, strict=True)
     resamples = [objective.perturbed(*pair) for pair in pairs]
     return Draws(objective, variance, step, noise, correlations, resamples)
 
 
-@draw.register
-def _(objective: GramObjective, variance: float, step: float, count: int, seed: object) -> Draws:
-    """With G at hand they need no rows: Z'w is normal with covariance sigma^2 G / n."""
-    size = np.sqrt(variance / objective.n)
-    correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)
-    resamples: list[Objective] = [objective.shifted(step * one) for one in correlations]
-    return Draws(objective, variance, step, np.empty((count, 0)), correlations, resamples)
-
-
 @once_per_objective
-def _steady_root(objective: GramObjective) -> Floats:
+def _steady_root(objective: Objective) -> Floats:
     """R with R'R = G that, unlike a pivoted factor, rounding in G cannot rearrange."""
     lengths = np.sqrt(objective.diagonal)
     root = gram_root(objective)
     if len(root.pivots) == np.count_nonzero(lengths):
-        padded = objective.gram + np.diag(lengths == 0)
+        padded = objective.gram_of(np.arange(objective.p)) + np.diag(lengths == 0)
         return np.asarray(np.linalg.cholesky(padded).T * (lengths > 0))
     _, values, right = np.linalg.svd(root.factor, full_matrices=False)
     return np.asarray(right.T * values @ right * (lengths > 0))

@@ -3,7 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import singledispatch
 
 import numpy as np
@@ -12,8 +12,15 @@ from surefit.arrays import Flags, Floats
 from surefit.errors import ConvergenceWarning
 from surefit.families.measures import DEVIANCE, Measure
 from surefit.objective.base import Objective
-from surefit.objective.kinds import RowObjective, is_sparse, with_rows
+from surefit.objective.kinds import RowObjective, is_dependent, with_rows
 from surefit.penalties import Penalty
+from surefit.selection.constants import (
+    CHOOSING_DRAWS,
+    CHOOSING_STEP,
+    FOLD_TOLERANCE,
+    FOLDS,
+    ROWS_FOR_FEWER_FOLDS,
+)
 from surefit.selection.convexity import is_convex
 from surefit.selection.criteria import Criterion, DfCriterion, LeaveOneOut
 from surefit.selection.df import formula_df
@@ -21,15 +28,12 @@ from surefit.selection.draws import Draws, draw
 from surefit.selection.folds import Fold, make_folds
 from surefit.selection.leverage import left_out_errors
 from surefit.selection.noise import Noise, has_cheap_spectrum, noise_of
+from surefit.selection.outliers import wild_rows
 from surefit.selection.scores import Scores, mean_and_se, sampling_se
 from surefit.selection.tuning import Tuning
 from surefit.solvers.paths import has_converged, is_spectral
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
-
-# A large step smooths over the jumps that happen to lie near this y, which is what makes it choose
-# well. It also reads high, so the figures that users see come from a small one (see curves.py).
-CHOOSING_STEP, CHOOSING_DRAWS = 0.7, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,7 +154,12 @@ class ByFolds(Estimator):
         values = np.average(parts, axis=0, weights=weights)
         size = values.clip(1e-300)
         spread = np.average((parts / size - 1) ** 2, axis=0, weights=weights) * (values > 0)
-        se = size * np.sqrt(spread / max(len(parts) - 1, 1))
+        # Repeated splits reuse the same rows, and add no certainty.
+        whole = self.objective.n * self.objective.mean_weight
+        independent = min(len(parts), round(whole / weights.mean()))
+        se = size * np.sqrt(spread / max(independent - 1, 1))
+        if len(parts) == 1 and self.measure is DEVIANCE:
+            se = self.folds[0].row_errors(solutions[0])
         df = np.mean(
             [
                 np.where(np.isnan(one.df), one.sizes * (not penalty.has_ridge), one.df)
@@ -162,7 +171,7 @@ class ByFolds(Estimator):
             values,
             se,
             df + self.objective.intercept_df,
-            0 * df,
+            np.nan * df,
             self._converged(penalty, solutions, "Fold"),
             parts,
             errors,
@@ -189,13 +198,7 @@ def has_formula(objective: Objective, procedure: Procedure, least_lambda: float)
     penalty = procedure.penalty
     if not (procedure.is_plain and is_convex(objective, penalty, least_lambda)):
         return False
-    counts = penalty.is_linear
-    return (
-        counts
-        or not is_sparse(objective)
-        or is_spectral(objective, penalty)
-        or has_cheap_spectrum(objective)
-    )
+    return penalty.is_linear or has_cheap_spectrum(objective) or is_spectral(objective, penalty)
 
 
 def estimator_for(
@@ -210,22 +213,29 @@ def estimator_for(
 def _estimator(
     criterion: Criterion, objective: Objective, is_smooth: bool, tuning: Tuning
 ) -> Estimator:
-    folds = make_folds(objective, tuning.folds, tuning.seed)
+    if not tuning.is_default:
+        folds = make_folds(objective, tuning.folds, tuning.seed)
+    else:
+        count = FOLDS if objective.n < ROWS_FOR_FEWER_FOLDS else FOLDS // 2
+        folds = make_folds(objective, count, tuning.seed, wild_rows(objective))
+        rough = replace(objective.options, tol=max(objective.options.tol, FOLD_TOLERANCE))
+        folds = [replace(one, objective=replace(one.objective, options=rough)) for one in folds]
     return ByFolds(objective, criterion, folds, objective.family.measure(tuning.measure))
 
 
 @_estimator.register
 def _(criterion: LeaveOneOut, objective: Objective, is_smooth: bool, tuning: Tuning) -> Estimator:
     objective = with_rows(objective, "Leave-one-out", "Use SURE.")
-    if is_smooth:
+    if is_smooth and objective.rows.clusters is None:
         return ByLeverage(objective, criterion)
-    return ByFolds(objective, criterion, make_folds(objective, max(objective.n, 2), tuning.seed))
+    count = max(np.count_nonzero(objective.rows.weights), 2)
+    return ByFolds(objective, criterion, make_folds(objective, count, tuning.seed))
 
 
 @_estimator.register
 def _(criterion: DfCriterion, objective: Objective, is_smooth: bool, tuning: Tuning) -> Estimator:
     noise = noise_of(objective, tuning.noise_variance)
-    if is_smooth:
+    if is_smooth and not is_dependent(objective):
         return ByFormula(objective, criterion, noise)
     draws = draw(objective, noise.variance, CHOOSING_STEP, CHOOSING_DRAWS, [tuning.seed, 0])
     return ByPerturbation(objective, criterion, draws)

@@ -1,35 +1,41 @@
 """The variance of the noise."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from surefit.arrays import Floats, Indices
 from surefit.families.loss import Evaluation
 from surefit.linalg.factor import root_of
 from surefit.objective.base import MANY_COLUMNS, Objective, once_per_objective, unrestricted
-from surefit.objective.kinds import GramObjective, LikelihoodObjective, is_sparse
+from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective
+from surefit.objective.rows import as_options
 from surefit.penalties import MCP, Lasso, Penalty, Ridge
+from surefit.selection.constants import (
+    DEEP_FIT_MARGIN,
+    ENOUGH_DF,
+    ENOUGH_SHARE,
+    EVENTS_PER_COLUMN,
+    GRAM_RESOLUTION,
+    LARGEST_SPECTRUM,
+    LEAST_LEFT,
+    MOST_MODELLED,
+    NOTHING_ELSE,
+    ROWS_PER_COLUMN,
+)
+from surefit.selection.outliers import wild_rows
 from surefit.solvers.grid import GridRequest, extended, make_grid
 from surefit.solvers.least_squares import solve_least_squares
 from surefit.solvers.paths import Paths
+from surefit.solvers.procedure import Procedure
 from surefit.solvers.ridge import gram_root, spectrum
 from surefit.solvers.solution import Solution
 
-# Least squares is used if it leaves this many df, or this share of the rows.
-ENOUGH_DF, ENOUGH_SHARE = 50, 0.25
-# Below this share of y's variance, RSS from G is mostly rounding.
-GRAM_RESOLUTION = 1e-8
-# The prior probability that the strong predictors are all there is. With less, the estimate runs
-# low for sparse signals; with more, high for dense ones.
-NOTHING_ELSE = 0.4
-# A spectrum takes n^3 steps. Past this many rows it would be most of a fit, and the lasso suffices.
-LARGEST_SPECTRUM = 2500
-# GCV has chance dips where few df are left. This many of its standard errors keep clear of them.
-DEEP_FIT_MARGIN = 4
-LEAST_LEFT = 0.1  # share of the df that a fit must leave for its residuals to count
-STRETCH = 12  # lambdas between two looks at whether to go on
+EXACT = 1e-20  # share of y's variance that rounding alone may leave
+LOOK_EVERY = 12  # lambdas between two looks at whether to go on
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,7 @@ class Noise:
 
 
 def has_cheap_spectrum(objective: Objective) -> bool:
-    limit = LARGEST_SPECTRUM / (2 if is_sparse(objective) else 1)
-    return min(objective.n, objective.p) <= limit
+    return min(objective.n, objective.p) <= LARGEST_SPECTRUM
 
 
 @once_per_objective
@@ -53,19 +58,20 @@ def least_squares_fit(objective: Objective) -> tuple[float, int] | None:
         return None
     root = gram_root(objective)
     residual_df = objective.n - len(root.pivots) - objective.options.fit_intercept
-    if residual_df < enough:
+    if residual_df < 1:
         return None
     error = objective.total - float(np.sum(root.coordinates(objective.linear) ** 2))
     if error < GRAM_RESOLUTION * objective.total:
         error = float(solve_least_squares(unrestricted(objective)).errors[0])
-    return error, residual_df
+    is_exact = error <= EXACT * objective.total  # which even one residual df is enough to show
+    return (error, residual_df) if residual_df >= enough or is_exact else None
 
 
 def _stretches(objective: Objective, penalty: Penalty) -> Iterator[Solution]:
     request = GridRequest()
     grid = extended(make_grid(objective, penalty, request), penalty, request)
     paths = Paths(objective, penalty, grid, [objective])
-    for stop in range(STRETCH, len(grid) + STRETCH, STRETCH):
+    for stop in range(LOOK_EVERY, len(grid) + LOOK_EVERY, LOOK_EVERY):
         if not len(stretch := paths.extend(stop)[0]):
             return
         yield stretch
@@ -103,18 +109,88 @@ def strong_columns(objective: Objective) -> Indices:
     return best
 
 
+class Pilot(NamedTuple):
+    """A fit that is good enough to show the noise."""
+
+    coef: Floats  # (p,) standardized
+    fit: Evaluation
+
+
+def pilot_at(objective: LikelihoodObjective, point: Solution) -> Pilot:
+    coef = np.zeros(objective.p)
+    coef[point.columns] = point.coef[0]
+    fitted = objective.unweighted.fitted(point.columns, point.coef)[0]
+    return Pilot(coef, objective.loss.evaluate(fitted, point.levels[0]))
+
+
+def is_plentiful(objective: LikelihoodObjective) -> bool:
+    """Whether there are events enough to fit every column at once."""
+    sides, p = (
+        objective.family.sides(objective.loss.y).values(),
+        np.count_nonzero(objective.diagonal),
+    )
+    events = min(
+        objective.n * min(float(objective.loss.weights @ side) for side in sides), objective.n
+    )
+    return bool(
+        0 < p <= min(events / EVENTS_PER_COLUMN, objective.n / ROWS_PER_COLUMN, MOST_MODELLED)
+    )
+
+
 @once_per_objective
-def pilot_fit(objective: LikelihoodObjective) -> Evaluation:
-    """A likelihood's variances depend on its means. These are from MCP, at the same 2 log p."""
+def pilot_residuals(objective: RowObjective) -> Floats:
+    """(n,) on the scale of the response, from a fit that hides little of the noise.
+
+    With few rows for each column, least squares would hide that of the rows of high leverage.
+    """
+    if isinstance(objective, LikelihoodObjective):
+        return np.asarray(
+            pilot_fit(objective).fit.score / objective.matrix.root_weights.clip(1e-300)
+        )
+    is_tall = objective.n >= 20 * objective.p and least_squares_fit(objective)
+    columns = (
+        np.flatnonzero(objective.diagonal) if is_tall else strong_columns(unrestricted(objective))
+    )
+    root = (
+        gram_root(objective) if len(columns) == objective.p else root_of(objective.gram_of(columns))
+    )
+    if not len(root.pivots):
+        return objective.response
+    coordinates = root.coordinates(objective.linear[columns])
+    coef = linalg.solve_triangular(root.factor[:, root.pivots], coordinates)
+    return np.asarray(
+        objective.response - objective.matrix.fitted(columns[root.pivots], coef[None])[0]
+    )
+
+
+def _in_noise_units(objective: Objective, errors: Floats) -> Floats:
+    """Mean deviances, with any dispersion profiled out."""
+    family = objective.family
+    if not family.has_dispersion:
+        return errors
+    dispersion = np.maximum(errors, family.least_dispersion or 1e-300)
+    return np.asarray(errors / dispersion + np.log(dispersion))
+
+
+@once_per_objective
+def pilot_fit(objective: LikelihoodObjective) -> Pilot:
+    """A likelihood's variances depend on its means. These are from a light ridge where the rows
+    allow it, and otherwise from MCP at the same 2 log p."""
+    if is_plentiful(objective):
+        options = as_options(objective.p, objective.diagonal, None, tol=0.1)
+        options = replace(options, fit_intercept=objective.options.fit_intercept)
+        plain = replace(objective, options=options)
+        found = Procedure(Ridge()).solve(plain, np.array([1 / objective.n]))
+        return pilot_at(objective, found)
     cost, lowest, best = 2 * np.log(max(objective.p, 3)), np.inf, None
     for stretch in _stretches(unrestricted(objective), MCP()):
-        scores = objective.n * stretch.errors + cost * stretch.sizes
+        scores = objective.n * _in_noise_units(objective, stretch.errors) + cost * stretch.sizes
         if scores.min() < lowest:
             lowest, best = scores.min(), stretch[scores.argmin(keepdims=True)]
         elif scores[-1] > lowest + 5 * cost:
             break
     assert best is not None
-    return objective.evaluations(best.columns, best.coef)[0]
+    return pilot_at(objective, best)
 
 
 def _by_variance_components(objective: Objective) -> float:
@@ -192,12 +268,34 @@ def estimate_noise(objective: Objective) -> Noise:
     return Noise(max(variance, 1e-14 * objective.total, 1e-290), method)
 
 
-def noise_of(objective: Objective, given: float | None) -> Noise:
-    """`given` is the variance for a row of weight 1."""
-    if not objective.family.is_quadratic:
+@once_per_objective
+def _dispersion(objective: LikelihoodObjective) -> Noise:
+    """Pearson's, at the pilot fit. Only whole counts of unit weight have a least variance."""
+    family, loss = objective.family, objective.loss
+    if not family.has_dispersion:
         return Noise(1.0, "fixed by the family")
-    return (
-        estimate_noise(objective)
-        if given is None
-        else Noise(given / objective.mean_weight, "given")
+    coef, fit = pilot_fit(objective)
+    squares = fit.score**2 / fit.curvature.clip(1e-300)
+    squares[wild_rows(objective)] = 0
+    left = max(1 - (np.count_nonzero(coef) + objective.intercept_df) / objective.n, LEAST_LEFT)
+    least = family.least_dispersion * (not (loss.y % 1).any()) / max(objective.mean_weight, 1)
+    return Noise(
+        max(float(squares.sum()) / left, least, 1e-14 * objective.null_error),
+        "Pearson's dispersion",
     )
+
+
+def noise_of(objective: Objective, given: float | None) -> Noise:
+    """`given` is the variance, or the dispersion, for a row of weight 1."""
+    if given is not None:
+        return Noise(given / objective.mean_weight, "given")
+    return (
+        _dispersion(objective)
+        if isinstance(objective, LikelihoodObjective)
+        else estimate_noise(objective)
+    )
+
+
+def noise_level(objective: Objective, errors: Floats | float) -> Floats:
+    """Roughly the noise variance, for fits whose mean deviance on new rows is `errors`."""
+    return np.where(objective.family.has_dispersion, np.abs(errors), 1.0)

@@ -15,7 +15,7 @@ class Scores(NamedTuple):
     values: Floats
     se: Floats
     df: Floats  # roughly: enough to tell how large the models are
-    df_se: Floats
+    df_se: Floats  # NaN from folds
     converged: Flags
     parts: Floats  # (K, L) by fold or by draw
     errors: Floats  # the values, unless they are an AUC or the like: then the deviance
@@ -23,6 +23,19 @@ class Scores(NamedTuple):
     @staticmethod
     def joined(stretches: Sequence["Scores"]) -> "Scores":
         return Scores._make(np.concatenate(field, -1) for field in zip(*stretches, strict=True))
+
+    @property
+    def is_by_folds(self) -> bool:
+        return len(self.parts) > 1 and bool(np.isnan(self.df_se).all())
+
+    def shifted(self, change: Floats) -> "Scores":
+        """With `change`, (L,), added to the training error."""
+        return self._replace(
+            values=self.values + change, parts=self.parts + change, errors=self.errors + change
+        )
+
+    def point(self, index: int) -> "Scores":
+        return self.at(slice(index, index + 1))
 
     def at(self, points: slice) -> "Scores":
         return Scores._make(field[..., points] for field in self)

@@ -7,25 +7,22 @@ import numpy as np
 from surefit.arrays import Flags, Floats
 from surefit.objective.base import FEW_COLUMNS, Objective
 from surefit.objective.kinds import GramObjective
+from surefit.selection.constants import (
+    CLOSE_FOR_EMPTY,
+    GROWTH,
+    MOST_WITHOUT_SIGNAL,
+    RISE,
+    SATURATED,
+    SETTLING,
+    STRETCH,
+    WORTHWHILE,
+)
 from surefit.selection.estimators import Estimator
-from surefit.selection.noise import least_squares_fit
-from surefit.selection.null_test import rejects_global_null
-from surefit.selection.scores import Scores
+from surefit.selection.noise import least_squares_fit, noise_level
+from surefit.selection.scores import Scores, mean_and_se
 from surefit.solvers.paths import is_spectral, within_cap
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution, joined
-
-STRETCH = 10  # lambdas between two looks at the scores
-# A model that spends this share of the rows' df is saturated. No estimate of its error is reliable.
-SATURATED = 0.9
-# Where nothing shows that there is a signal, a dip at more df than this share is luck.
-MOST_WITHOUT_SIGNAL = 0.25
-
-# The score has clearly turned up when, this many lambdas after its lowest, it is higher by more
-# than RISE times what that many df can gain by chance, and the model has grown.
-SETTLING, RISE, GROWTH = 4, 3, 10
-# A default grid is carried on while a stretch of it gains more than this many df are worth.
-WORTHWHILE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +35,7 @@ class Scan:
     solution: Solution | None  # of the problem itself, if scoring needed it
 
 
-def _is_cheap(objective: Objective) -> bool:
+def is_cheap(objective: Objective) -> bool:
     """Whether the whole path costs next to nothing."""
     return isinstance(objective, GramObjective) and objective.p <= min(FEW_COLUMNS, objective.n / 2)
 
@@ -51,18 +48,19 @@ def horizon(objective: Objective, scores: Scores) -> int | None:
     values, df = scores.errors, scores.df
     over = df > max(SATURATED * objective.n, 1)
     stop = max(int(over.argmax()), 1) if over.any() else None
-    if _is_cheap(objective):
+    is_tall = isinstance(objective, GramObjective) and objective.leaps
+    if stop and is_tall and objective.n > objective.p and least_squares_fit(objective):
+        stop = None  # least squares has shown the noise
+    if is_cheap(objective):
         return stop
     lowest = np.minimum.accumulate(values)
     index = np.arange(len(values))
     best = np.maximum.accumulate(np.where(values == lowest, index, 0))
-    chance = RISE * np.sqrt(np.maximum(df, 0) + GROWTH) * np.abs(lowest) / objective.n
+    chance = (
+        RISE * np.sqrt(np.maximum(df, 0) + GROWTH) * noise_level(objective, lowest) / objective.n
+    )
     turned = (index >= best + SETTLING) & (values - lowest > chance) & (df > df[best] + GROWTH)
-    if (
-        turned.any()
-        and isinstance(objective, GramObjective)
-        and (fit := least_squares_fit(objective))
-    ):
+    if turned.any() and is_tall and (fit := least_squares_fit(objective)):
         # Predictors that only work together can lower the score again; least squares shows it.
         turned &= lowest < fit[0] * (2 * objective.n - fit[1]) / fit[1]
     if turned[:stop].any():
@@ -80,19 +78,20 @@ def scan(
     scores, solutions = estimator.score_unsolved(penalty, grid), []
     if scores is None:
         paths = procedure.paths(objective, grid, estimator.resamples)
-        at_once = whole or is_spectral(objective, penalty) or _is_cheap(objective)
+        at_once = whole or is_spectral(objective, penalty) or is_cheap(objective)
         stretches: list[Scores] = []
+        latest: list[Solution] = []
         while paths.done < len(grid):
-            stop = paths.done + STRETCH
+            stop = paths.done + STRETCH * (1 if objective.n < 10 * objective.p else 2)
             if paths.done < planned:
                 stop = planned if at_once else min(stop, planned)
-            solved = paths.extend(stop)
-            shortest = min(solved, key=len)  # beyond the end of any one path there is no score
-            if not len(shortest):
+            first = paths.done
+            solved = _carried_on(paths.extend(stop), latest, grid[first:])
+            if not len(solved[0]):
                 if stretches:
                     break
-                within_cap(objective, shortest)
-            solved = [one[: len(shortest)] for one in solved]
+                within_cap(objective, solved[0])
+            latest = solved
             solutions.append(solved[0])
             stretches.append(estimator.score(penalty, solved))
             scores = Scores.joined(stretches)
@@ -105,10 +104,26 @@ def scan(
     return Scan(procedure, grid[: len(scores.values)], scores, own)
 
 
+def _carried_on(solved: list[Solution], latest: list[Solution], lambdas: Floats) -> list[Solution]:
+    """Stretches of one length. Until half of the paths have ended, each that has repeats its last
+    model, so that no one fold or draw ends the search."""
+    lengths = sorted(map(len, solved))
+    count = lengths[len(lengths) // 2] if latest or lengths[0] else 0
+    if lengths[0] == lengths[-1] or not count:
+        return [min(solved, key=len)] * len(solved) if not count else solved
+    known = [
+        one if len(one) else last[-1:] for one, last in zip(solved, latest or solved, strict=True)
+    ]
+    return [one[np.arange(count).clip(max=len(one) - 1)].at(lambdas[:count]) for one in known]
+
+
 def _still_falling(objective: Objective, values: Floats) -> bool:
     earlier = values[:-STRETCH].min(initial=np.inf)
     at_end = values.argmin() >= len(values) - SETTLING
-    return bool(at_end and earlier - values.min() > WORTHWHILE * abs(values.min()) / objective.n)
+    return bool(
+        at_end
+        and earlier - values.min() > WORTHWHILE * noise_level(objective, values.min()) / objective.n
+    )
 
 
 def eligible(objective: Objective, scores: Scores) -> Flags:
@@ -129,16 +144,40 @@ def lowest_within(values: Floats, allowed: Flags, margin: Floats | float = 0.0) 
     )
 
 
+def difference_se(objective: Objective, one: Scores, other: Scores) -> float:
+    """The standard error of the difference between the scores of two models.
+
+    Folds are paired, and show it directly. Otherwise it is 2 sigma |fit - other fit| / n. Two fits
+    that are both near their best differ by about a quarter of the variance of either.
+    """
+    if one.is_by_folds:
+        return float(mean_and_se(one.parts - other.parts)[1][0])
+    level = noise_level(objective, other.errors[0])
+    return float(level * np.sqrt(max(one.df[0], other.df[0], 1)) / objective.n)
+
+
+def gain_se(objective: Objective, empty: Scores, other: Scores) -> float:
+    """The same, against the empty model. n |fit|^2 is then about the gain in training error."""
+    level = float(noise_level(objective, empty.errors[0])) / objective.n
+    gain = max(empty.errors[0] - other.errors[0], 0) + 2 * level * max(other.df[0] - empty.df[0], 0)
+    if other.is_by_folds:
+        return difference_se(objective, empty, other)
+    return float(2 * np.sqrt(level * gain))
+
+
+def beats_empty(objective: Objective, empty: Scores, other: Scores) -> bool:
+    """Whether a model is better than the empty one by more than the noise."""
+    gain = empty.values[0] - other.values[0] - 1e-12 * abs(empty.values[0])
+    return bool(gain > CLOSE_FOR_EMPTY * gain_se(objective, empty, other))
+
+
 def pick(objective: Objective, scores: Scores, one_se: bool = False) -> int:
     """The index of the best lambda, or of the largest within one standard error of it."""
     allowed = eligible(objective, scores)
+    best = lowest_within(scores.values, allowed)
     modest = allowed & (np.maximum.accumulate(scores.df) <= MOST_WITHOUT_SIGNAL * objective.n)
-    doubtful = (
-        objective.p >= objective.n
-        and modest.any()
-        and not modest[lowest_within(scores.values, allowed)]
-    )
-    if doubtful and not rejects_global_null(objective):
+    is_deep = objective.p >= objective.n and modest.any() and not modest[best]
+    if is_deep and not beats_empty(objective, scores.point(0), scores.point(best)):
         allowed = modest
     if one_se:
         return lowest_within(scores.values, allowed, scores.se)

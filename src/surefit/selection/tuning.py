@@ -7,11 +7,12 @@ from surefit.checks import as_count, as_positive
 from surefit.errors import InputError
 from surefit.families.measures import DEVIANCE
 from surefit.objective.base import Objective
+from surefit.objective.kinds import is_dependent
 from surefit.options import TuningOptions
+from surefit.selection.constants import FOLDS
 from surefit.selection.criteria import SURE, Criterion, CrossValidation, as_criterion
 from surefit.selection.heteroscedasticity import noise_follows_leverage
-
-FOLDS = 10
+from surefit.selection.local import pilot_model
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,19 @@ def as_tuning(asked: TuningOptions) -> Tuning:
     )
 
 
+def doubt_about_sure(objective: Objective, tuning: Tuning) -> str:
+    """Why SURE cannot be trusted to choose here, as the start of a sentence; empty if it can."""
+    if tuning.noise_variance is not None:
+        return ""
+    if is_dependent(objective):
+        return "The rows are not independent"
+    if not objective.family.is_quadratic:
+        return "" if pilot_model(objective) else "The data are too few or too uneven for SURE"
+    if noise_follows_leverage(objective):
+        return "Rows of high leverage are noisier, which misleads SURE"
+    return ""
+
+
 def suited(objective: Objective, tuning: Tuning) -> Tuning:
     """`tuning` with the default criterion settled, once it is known to suit the family."""
     family, criterion = objective.family, tuning.criterion
@@ -53,15 +67,12 @@ def suited(objective: Objective, tuning: Tuning) -> Tuning:
         raise InputError(
             f"The {family.name} family fixes its own variance. Leave noise_variance out."
         )
-    if tuning.is_default and (
-        not family.is_quadratic
-        or (tuning.noise_variance is None and noise_follows_leverage(objective))
-    ):
+    if tuning.is_default and (measure is not DEVIANCE or doubt_about_sure(objective, tuning)):
         return replace(tuning, criterion=CrossValidation())
     if criterion.is_for_least_squares and not family.is_quadratic:
         raise InputError(
             f"{criterion.title} is for Gaussian noise, not for the {family.name} family. Use "
-            "criterion='cv', the default here, or 'aic', 'bic', 'ebic' or 'loo'."
+            "criterion='sure', 'cv', 'aic', 'bic', 'ebic' or 'loo'."
         )
     if measure is not DEVIANCE and not isinstance(criterion, CrossValidation):
         raise InputError(f"measure={tuning.measure!r} needs criterion='cv'.")

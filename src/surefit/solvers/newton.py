@@ -33,8 +33,9 @@ SLOW, FREE_STEPS, COLUMNS_PER_STEP = 0.6, 3, 25
 SETTLED, RUNAWAY = 1e-2, 0.1
 # A certified point is taken after so many such steps, if the data prove not to be separated.
 DRIFTING_STEPS = 6
-# With fewer rows than this for each column, any few columns can separate the data by chance.
-ROWS_PER_COLUMN = 4
+# With fewer rows than this for each column, columns separate the data by chance. A path then ends
+# once several do so together, or this many each by itself.
+ROWS_PER_COLUMN, MOST_SEPARATING = 4, 3
 # With less than this share of the null deviance left, every row is fitted all but exactly.
 SATURATED = 1e-3
 # Damping, as a share of the null curvature: its least, and where steps are too short to count.
@@ -131,12 +132,9 @@ class NewtonSolver(Solver):
         step, places = self._minimize(point, float(goals[index]), guess)
         while len(places):
             columns = self.working.columns[places]
-            is_penalized = lam > 0 and self.objective.options.factors[columns].any()
-            if (
-                is_penalized
-                and len(places) > 1
-                and self.objective.n < ROWS_PER_COLUMN * self.objective.p
-            ):
+            is_wide = self.objective.n < ROWS_PER_COLUMN * self.objective.p
+            is_many = len(places) > 1 or np.count_nonzero(self.priors) >= MOST_SEPARATING
+            if is_wide and is_many and lam > 0 and self.objective.options.factors[columns].any():
                 return [], SEPARATION
             self.priors[columns] = weak_priors(self.objective, columns)
             self._all_terms = self.terms(self.working.columns)

@@ -28,7 +28,7 @@ def entry_thresholds(objective: Objective, penalty: Penalty) -> Floats:
     pays sooner.
     """
     plain: Floats = penalty.l1_ratio * objective.options.factors
-    if penalty.concavity and not objective.options.standardize and objective.family.is_quadratic:
+    if penalty.concavity and not objective.options.standardize and objective.leaps:
         plain *= np.minimum(np.sqrt(2 * penalty.pieces()[-1, HEIGHT] * objective.diagonal), 1)
     return plain
 
@@ -110,7 +110,7 @@ class Solver(ABC):
         return Terms(
             self.pieces,
             self.concavity,
-            self.objective.family.is_quadratic,  # a model of a likelihood is wrong so far away
+            self.objective.leaps,
             share,
             factors,
             self.priors[columns],

@@ -1,0 +1,102 @@
+"""Rows that depend on one another, though nobody said so: twins, and series in time."""
+
+import numpy as np
+
+from surefit.arrays import Floats, Indices
+from surefit.objective.kinds import TIE_BREAKING_COLUMNS, RowObjective, fingerprints
+from surefit.selection.constants import (
+    FEWEST_ROWS,
+    MOST_TWINS,
+    SERIAL_CORRELATION,
+    SERIAL_ERRORS,
+    TWIN_NOISE,
+    TWIN_SHARE,
+)
+from surefit.selection.noise import pilot_residuals
+from surefit.solvers.solution import Solution
+
+LONGEST_SERIES = 20_000  # rows that are looked at
+TREND_KNOTS = 20
+MOSTLY_RISING = 0.9  # share of the steps, in a table that is sorted within a few groups
+
+
+def _twin_labels(objective: RowObjective, rows: Indices) -> Indices | None:
+    """For `rows`, a label for each distinct row of X, if small groups of them are many."""
+    for columns in dict.fromkeys([min(TIE_BREAKING_COLUMNS, objective.p), objective.p]):
+        prints = fingerprints(objective, columns)[rows]
+        repeats = len(rows) - 1 - np.count_nonzero(np.diff(np.sort(prints)))
+        least = 1 if len(rows) <= 2 * objective.p else TWIN_SHARE * len(rows)
+        if repeats < least:
+            return None
+    return (
+        np.unique(prints, return_inverse=True)[1]
+        if len(rows) <= MOST_TWINS * (len(rows) - repeats)
+        else None
+    )
+
+
+def twins(objective: RowObjective) -> Indices | None:
+    """Cluster labels, if rows that share their predictors also share their noise.
+
+    That happens after a bad join, or with repeated measurements. Rows that agree in their
+    predictors by chance or by design differ in y by the whole noise.
+    """
+    rows = np.flatnonzero(objective.rows.weights)
+    if (
+        len(rows) < FEWEST_ROWS
+        or len(rows) < objective.n
+        or (labels := _twin_labels(objective, rows)) is None
+    ):
+        return None
+    residuals = objective.response[rows] / objective.matrix.root_weights[rows]
+    sizes = np.bincount(labels)
+    within = np.sum((residuals - (np.bincount(labels, residuals) / sizes)[labels]) ** 2)
+    noise = objective.total
+    if len(sizes) > 2 * objective.p:  # so that a fit cannot pass through every group
+        noise = float(np.sum(pilot_residuals(objective) ** 2))
+    if not within < TWIN_NOISE * (noise - 1e-12 * objective.total) * (len(rows) - len(sizes)):
+        return None
+    clusters = len(sizes) + np.arange(len(objective.response))
+    clusters[rows] = labels
+    return np.unique(clusters, return_inverse=True)[1]
+
+
+def _is_serial(residuals: Floats) -> bool:
+    """By ranks, so that no few rows decide."""
+    ranks = np.unique(residuals, return_inverse=True)[1].astype(float)
+    ranks -= ranks.mean()
+    bar = max(SERIAL_CORRELATION, SERIAL_ERRORS / np.sqrt(len(ranks)))
+    return bool(ranks[1:] @ ranks[:-1] > bar * (ranks @ ranks))
+
+
+def _is_sorted(values: Floats) -> bool:
+    steps = np.diff(values)
+    return bool(steps.any() and max(np.mean(steps >= 0), np.mean(steps <= 0)) >= MOSTLY_RISING)
+
+
+def follows_row_order(objective: RowObjective, point: Solution) -> bool:
+    """Whether the residuals of one solution are correlated from one row to the next.
+
+    Sorting by y does that too. So does sorting by a predictor whose effect is curved, but then a
+    smooth trend in the row number takes it away.
+    """
+    rows = np.flatnonzero(objective.rows.weights)[-LONGEST_SERIES:]
+    fitted = objective.unweighted.fitted(point.columns, point.coef)[0]
+    scores = objective.loss.evaluate(fitted, point.levels[0]).score[rows]
+    residuals = scores / objective.loss.weights[rows]
+    if len(rows) < FEWEST_ROWS or np.mean(residuals**2) <= 1e-12 * objective.total:
+        return False
+    if not _is_serial(residuals):
+        return False
+    if any(_is_sorted(key[rows]) for key in objective.loss.responses()):
+        return False
+    some = objective.matrix.take(rows[:: len(rows) // 500 + 1])
+    steps = np.diff(some.tile(slice(0, some.shape[0]), slice(0, objective.p)), axis=0)
+    if not (steps.any(axis=0) & ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0))).any():
+        return True
+    places, knots = (
+        np.linspace(0, 1, len(rows)),
+        np.linspace(0, 1, min(TREND_KNOTS, len(rows) // 10)),
+    )
+    basis = np.column_stack([np.interp(places, knots, one) for one in np.eye(len(knots))])
+    return _is_serial(residuals - basis @ np.linalg.lstsq(basis, residuals)[0])

@@ -1,0 +1,65 @@
+"""A likelihood's quadratic model about a fit, on which all that is fast for least squares applies.
+
+Near the fit b0 the mean deviance is D - 2 g'(b - b0) + (b - b0)'H(b - b0), and the gradient g has
+noise of covariance H / n times the dispersion. That is least squares with G = H.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.families import Gaussian
+from surefit.families.loss import Evaluation
+from surefit.linalg.factor import DEPENDENT
+from surefit.objective.base import Objective, once_per_objective
+from surefit.objective.kinds import GramObjective, LikelihoodObjective, is_dependent
+from surefit.selection.noise import Pilot, is_plentiful, pilot_fit
+from surefit.solvers.irls import IrlsSet
+
+
+def _hessian(objective: LikelihoodObjective, at: Evaluation) -> tuple[Floats, Floats]:
+    """Among all columns; and their gradient."""
+    working, everything = IrlsSet(objective, objective.p), np.arange(objective.p)
+    if not len(working.columns):
+        working.add(everything, everything[:0])
+    if working.is_dense or objective.loss.is_separable:
+        hessian = working.hessian(at, everything)
+    else:
+        hessian = objective.loss.hessian(at, objective.unweighted.columns(everything))
+    return hessian, working.held.gradient(at.score)
+
+
+def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjective:
+    hessian, gradient = _hessian(objective, about.fit)
+    # Cox cannot see a column that is constant within every risk set.
+    seen = hessian.diagonal() > DEPENDENT * objective.diagonal * objective.curvature
+    hessian *= np.outer(seen, seen)
+    linear = (gradient + hessian @ about.coef) * seen
+    return GramObjective(
+        family=Gaussian(),
+        options=replace(objective.options, fit_intercept=bool(objective.intercept_df)),
+        n=objective.n,
+        mean_weight=1.0,
+        center=objective.center,
+        multiplier=objective.multiplier,
+        diagonal=hessian.diagonal().copy(),
+        y_center=0.0,
+        linear=linear,
+        total=2 * about.fit.loss + float((gradient + linear) @ about.coef),
+        curvature=objective.curvature,
+        leaps=False,
+        gram=hessian,
+    )
+
+
+@once_per_objective
+def pilot_model(objective: Objective) -> GramObjective | None:
+    """The model about the pilot fit, for a likelihood whose rows are plentiful and alike."""
+    if not isinstance(objective, LikelihoodObjective) or is_dependent(objective):
+        return None
+    shares = objective.loss.shares[objective.loss.weights > 0]
+    is_even = np.ptp(shares) <= 1e-9 * shares.max() or objective.family.has_dispersion
+    if not (is_even and is_plentiful(objective)):
+        return None
+    return quadratic_model(objective, pilot_fit(objective))
