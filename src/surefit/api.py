@@ -21,6 +21,7 @@ from surefit.objective.rows import as_options, as_rows
 from surefit.objective.standardize import from_moments, reweighted, standardize
 from surefit.options import DataOptions, PathOptions, TuningOptions, declared, taken, takes
 from surefit.penalties import MCP, Concave, Penalty, as_penalty
+from surefit.results.cautions import with_cautions
 from surefit.results.fit import chosen
 from surefit.selection.choice import choose
 from surefit.selection.tuning import as_tuning
@@ -174,6 +175,7 @@ def fit(
     tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
     objective, source = _objective(dataset, data, path)
     choice = choose(objective, procedures, request, tuning)
-    return Model.of(
-        chosen(Path(choice.procedure, choice.objective, choice.solution, source), choice, tuning)
+    fitted = chosen(
+        Path(choice.procedure, choice.objective, choice.solution, source), choice, tuning
     )
+    return Model.of(with_cautions(fitted, objective, dataset.place))

@@ -34,10 +34,15 @@ class SparseMatrix(Matrix):
         n, p = stored.shape
         origin = np.zeros(p)
         # Implicit centring would cancel such a column's digits. It is nearly full in any case.
-        full = np.flatnonzero(np.diff(stored.indptr) > 0.9 * n)
-        if len(full):
-            origin[full] = np.quantile(stored[:, full].toarray(), 0.5, axis=0, method="lower")
-            origin[~np.isfinite(origin)] = 0
+        for j in np.flatnonzero(np.diff(stored.indptr) > (1 - 10 * LEAST_SPREAD) * n):
+            column = stored.data[stored.indptr[j] : stored.indptr[j + 1]]
+            with np.errstate(all="ignore"):
+                origin[j] = (
+                    np.partition(column, len(column) // 2)[len(column) // 2]
+                    if column.var() < LEAST_SPREAD * column.mean() ** 2
+                    else 0
+                )
+        if origin.any():
             stored = _shifted(stored, -origin)
         return cls(*unstandardized(n, p), stored, origin)
 

@@ -65,6 +65,7 @@ class Options:
     fit_intercept: bool
     tol: float
     max_size: int
+    stride: int = 1  # how many of the default grid's steps a path may take at once
 
 
 def as_table(X: Any) -> Any:

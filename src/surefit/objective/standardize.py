@@ -141,7 +141,8 @@ def _of_loss(
     name: str,
     moments: SampleMoments | None = None,
 ) -> RowObjective:
-    loss = replace(loss, counts=rows.counts).reweighted(rows.weights)
+    counts = np.where(rows.counts > 0, rows.counts, loss.counts)  # held-out rows keep theirs
+    loss = replace(loss, counts=counts).reweighted(rows.weights)
     if family.is_quadratic:
         return _least_squares(rows, options, moments, family=family, loss=loss)
     return _likelihood(rows, options, family, loss, name)

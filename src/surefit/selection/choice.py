@@ -103,6 +103,8 @@ class Search:
     def _enter(self, objective: Objective, estimator: Estimator, procedure: Procedure) -> Entry:
         owner = objective if procedure.penalty.selects else estimator.objective
         grid = procedure.grid(owner, self.request)
+        if self.request.is_default:
+            grid = grid[:: estimator.stride]
         found = scan(
             estimator, procedure, extended(grid, procedure.penalty, self.request), len(grid)
         )

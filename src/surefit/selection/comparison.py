@@ -10,9 +10,9 @@ from surefit.arrays import MaybeUndefined
 from surefit.objective.base import Objective
 from surefit.penalties import MCP, SCAD, ElasticNet, Lasso, Penalty, Ridge, SavedPenalty
 from surefit.selection.constants import CLOSE, FAR_BEHIND
-from surefit.selection.noise import has_cheap_spectrum
+from surefit.selection.noise import has_cheap_spectrum, is_cheap
 from surefit.selection.scores import Scores
-from surefit.selection.search import Scan, beats_empty, difference_se, gain_se, is_cheap
+from surefit.selection.search import Scan, beats_empty, difference_se, gain_se
 
 
 @dataclass(frozen=True)

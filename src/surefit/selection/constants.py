@@ -36,7 +36,8 @@ REPORTING_STEP, REPORTING_DRAWS = 0.15, 10
 FOLDS = 10
 # When no criterion is named: folds are solved to this certificate, which moves a score by far less
 # than its noise; and from so many rows on, half as many folds choose as well.
-FOLD_TOLERANCE, ROWS_FOR_FEWER_FOLDS = 1e-3, 2000
+FOLD_TOLERANCE, ROWS_FOR_FEWER_FOLDS = 1e-2, 1000
+FOLD_STRIDE = 3  # unless paths are cheap, those folds visit only one in so many default lambdas
 # Folds in time train on at least this share of the rows.
 LEAST_PAST = 0.5
 

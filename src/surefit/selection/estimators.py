@@ -17,6 +17,7 @@ from surefit.penalties import Penalty
 from surefit.selection.constants import (
     CHOOSING_DRAWS,
     CHOOSING_STEP,
+    FOLD_STRIDE,
     FOLD_TOLERANCE,
     FOLDS,
     ROWS_FOR_FEWER_FOLDS,
@@ -27,7 +28,7 @@ from surefit.selection.df import formula_df
 from surefit.selection.draws import Draws, draw
 from surefit.selection.folds import Fold, make_folds
 from surefit.selection.leverage import left_out_errors
-from surefit.selection.noise import Noise, has_cheap_spectrum, noise_of
+from surefit.selection.noise import Noise, has_cheap_spectrum, is_cheap, noise_of
 from surefit.selection.outliers import wild_rows
 from surefit.selection.scores import Scores, mean_and_se, sampling_se
 from surefit.selection.tuning import Tuning
@@ -45,6 +46,11 @@ class Estimator(ABC):
     def resamples(self) -> list[Objective]:
         """The problems whose paths it needs."""
         return [self.objective]
+
+    @property
+    def stride(self) -> int:
+        """It scores one in so many lambdas of the default grid."""
+        return self.resamples[0].options.stride
 
     @abstractmethod
     def method(self, penalty: Penalty) -> str:
@@ -218,7 +224,10 @@ def _estimator(
     else:
         count = FOLDS if objective.n < ROWS_FOR_FEWER_FOLDS else FOLDS // 2
         folds = make_folds(objective, count, tuning.seed, wild_rows(objective))
-        rough = replace(objective.options, tol=max(objective.options.tol, FOLD_TOLERANCE))
+        stride = 1 if is_cheap(objective) else FOLD_STRIDE
+        rough = replace(
+            objective.options, tol=max(objective.options.tol, FOLD_TOLERANCE), stride=stride
+        )
         folds = [replace(one, objective=replace(one.objective, options=rough)) for one in folds]
     return ByFolds(objective, criterion, folds, objective.family.measure(tuning.measure))
 

@@ -10,7 +10,13 @@ from scipy import linalg
 from surefit.arrays import Floats, Indices
 from surefit.families.loss import Evaluation
 from surefit.linalg.factor import root_of
-from surefit.objective.base import MANY_COLUMNS, Objective, once_per_objective, unrestricted
+from surefit.objective.base import (
+    FEW_COLUMNS,
+    MANY_COLUMNS,
+    Objective,
+    once_per_objective,
+    unrestricted,
+)
 from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective
 from surefit.objective.rows import as_options
 from surefit.penalties import MCP, Lasso, Penalty, Ridge
@@ -42,6 +48,11 @@ LOOK_EVERY = 12  # lambdas between two looks at whether to go on
 class Noise:
     variance: float  # with the weights scaled to average 1
     method: str
+
+
+def is_cheap(objective: Objective) -> bool:
+    """Whether the whole path costs next to nothing."""
+    return isinstance(objective, GramObjective) and objective.p <= min(FEW_COLUMNS, objective.n / 2)
 
 
 def has_cheap_spectrum(objective: Objective) -> bool:

@@ -1,4 +1,4 @@
-"""Single rows that could decide a fit: wild values, and columns that vary in one row alone."""
+"""What could decide a fit by itself: a wild value, a column that varies in one row, or a leak."""
 
 from typing import NamedTuple
 
@@ -12,6 +12,10 @@ from surefit.selection.constants import FEWEST_ROWS, LEAST_WILD, MOST_WILD, SURE
 # A column with fewer values than this share that are not 0 is mostly an indicator.
 LEAST_FILLED = 0.25
 MOST_EXAMINED = 1000  # columns, the farthest first
+# A column that explains this share of y's variance restates it. Below the lesser share, it is no
+# monotone function of it either.
+LEAKED, LEAST_LEAKED = 0.99999, 0.15
+MOST_SORTED = 5000  # rows, to see whether it is
 
 
 class Wild(NamedTuple):
@@ -117,3 +121,27 @@ def _null_variances(objective: RowObjective) -> Floats:
 def wild_rows(objective: Objective) -> Indices:
     found = wild_values(objective) if isinstance(objective, RowObjective) else []
     return np.unique([one.row for one in found]).astype(np.intp)
+
+
+def determining_column(objective: Objective) -> int | None:
+    """The column most correlated with y, if y is a linear or a monotone function of it alone."""
+    if objective.n < FEWEST_ROWS or not objective.total or not objective.usable.any():
+        return None
+    shares = (
+        objective.linear**2
+        / objective.total
+        / np.where(objective.usable, objective.diagonal, np.inf)
+    )
+    j = int(shares.argmax())
+    if shares[j] > LEAKED or shares[j] < LEAST_LEAKED or not isinstance(objective, RowObjective):
+        return j if shares[j] > LEAKED else None
+    rows = np.flatnonzero(objective.rows.weights)
+    rows = rows[:: len(rows) // MOST_SORTED + 1]
+    values = objective.matrix.raw_column(j)[rows]
+    order = np.argsort(values)
+    for response in objective.loss.responses():
+        steps = np.diff(response[rows[order]])
+        is_function = steps.any() and not steps[np.diff(values[order]) == 0].any()
+        if is_function and (steps.min() >= 0 or steps.max() <= 0):
+            return j
+    return None

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from surefit.arrays import Flags, Floats
-from surefit.objective.base import FEW_COLUMNS, Objective
+from surefit.objective.base import Objective
 from surefit.objective.kinds import GramObjective
 from surefit.selection.constants import (
     CLOSE_FOR_EMPTY,
@@ -18,7 +18,7 @@ from surefit.selection.constants import (
     WORTHWHILE,
 )
 from surefit.selection.estimators import Estimator
-from surefit.selection.noise import least_squares_fit, noise_level
+from surefit.selection.noise import is_cheap, least_squares_fit, noise_level
 from surefit.selection.scores import Scores, mean_and_se
 from surefit.solvers.paths import is_spectral, within_cap
 from surefit.solvers.procedure import Procedure
@@ -33,11 +33,6 @@ class Scan:
     lambdas: Floats
     scores: Scores
     solution: Solution | None  # of the problem itself, if scoring needed it
-
-
-def is_cheap(objective: Objective) -> bool:
-    """Whether the whole path costs next to nothing."""
-    return isinstance(objective, GramObjective) and objective.p <= min(FEW_COLUMNS, objective.n / 2)
 
 
 def horizon(objective: Objective, scores: Scores) -> int | None:
@@ -80,9 +75,10 @@ def scan(
         paths = procedure.paths(objective, grid, estimator.resamples)
         at_once = whole or is_spectral(objective, penalty) or is_cheap(objective)
         stretches: list[Scores] = []
+        is_batched = not objective.family.is_quadratic and objective.n >= 10 * objective.p
         latest: list[Solution] = []
         while paths.done < len(grid):
-            stop = paths.done + STRETCH * (1 if objective.n < 10 * objective.p else 2)
+            stop = paths.done + STRETCH * (1 + is_batched) // estimator.stride
             if paths.done < planned:
                 stop = planned if at_once else min(stop, planned)
             first = paths.done

@@ -33,6 +33,10 @@ class GridRequest:
     length: int = DEFAULT_LENGTH
     ratio: float | None = None
 
+    @property
+    def is_default(self) -> bool:
+        return self.lambdas is None and self.length == DEFAULT_LENGTH
+
 
 def as_grid_request(lambdas: Any, n_lambdas: int, min_ratio: float | None) -> GridRequest:
     length = as_count("n_lambdas", n_lambdas, 1)
@@ -138,7 +142,11 @@ def _steps_below(start: float, step: float, floor: float) -> Floats:
 
 
 def route(
-    objective: Objective, penalty: Penalty, lambdas: Floats, start: float | None = None
+    objective: Objective,
+    penalty: Penalty,
+    lambdas: Floats,
+    start: float | None = None,
+    stride: int = 1,
 ) -> Floats:
     """`lambdas`, with the default grid's points filled into any wide gap before them.
 
@@ -149,7 +157,7 @@ def route(
     first, ratio = default_range(objective, penalty)
     step = ratio ** (1 / (DEFAULT_LENGTH - 1))
     above = np.concatenate([[start or first], lambdas[:-1]])
-    wide = lambdas < above * step**1.5
+    wide = lambdas < above * step ** (stride + 0.5)
     if not wide.any():
         return lambdas
     points = _steps_below(first, step, max(lambdas[-1], first * LEAST_RATIO))

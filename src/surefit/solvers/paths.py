@@ -47,7 +47,13 @@ class Paths:
         self._tracks: list[Track] = []
         if self._split and not is_spectral(objective, penalty):
             wanted = lambdas[: self._split]
-            visited = route(objective, penalty, wanted, start.lambdas[-1] if start else None)
+            visited = route(
+                objective,
+                penalty,
+                wanted,
+                start.lambdas[-1] if start else None,
+                resamples[0].options.stride,
+            )
             repeats = np.arange(len(wanted)) - np.searchsorted(-wanted, -wanted)
             self._places = np.searchsorted(-visited, -wanted) + repeats
             self._rotated = is_rotated(objective, penalty)

@@ -1,0 +1,84 @@
+"""What the search found in the data that its user should know, in sentences."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from surefit.design.table import listed
+from surefit.objective.base import Objective
+from surefit.objective.kinds import RowObjective, is_dependent
+from surefit.results.fit import Fit
+from surefit.selection.outliers import determining_column, wild_values
+
+MOST_NAMED = 5  # wild values
+
+
+def _column(fit: Fit, j: int) -> str:
+    return repr(fit.names[j])
+
+
+def _wild(fit: Fit, objective: RowObjective, place: Callable[[int], str]) -> list[str]:
+    found = []
+    for row, column, deviations in wild_values(objective)[:MOST_NAMED]:
+        name = repr(fit.source.response or "y") if column is None else _column(fit, column)
+        value = (objective.rows.y if column is None else objective.matrix.raw_column(column))[row]
+        found.append(
+            f"{name} is {value:,.6g} at {place(row)}, {deviations:,.0f} standard deviations "
+            "from the "
+            "other rows, and can decide the fit by itself."
+        )
+    if found:
+        found[-1] += " Correct such a value, or leave its row out, and fit again."
+    return found
+
+
+def separation(fit: Fit) -> list[str]:
+    """Of the columns whose coefficients would be infinite at the fit's lambda."""
+    columns = fit.path.solution.separating.get(fit.lam, ()) if fit.path else ()
+    if not len(columns):
+        return []
+    return [
+        "Separation: some rows are fitted exactly by "
+        f"{listed(_column(fit, j) for j in columns)}, as "
+        "when a level never has the event. The best coefficient is infinite, and a weak prior "
+        "keeps "
+        "it finite: trust its sign, but not its size."
+    ]
+
+
+def _notes(fit: Fit, given: Objective, objective: Objective) -> list[str]:
+    """What was learnt of the rows and columns of `given`, on the way to `objective`."""
+    notes = []
+    if len(lone := np.flatnonzero(given.usable & ~objective.usable)):
+        names = listed(_column(fit, j) for j in lone.tolist())
+        notes.append(f"Given no effect, since a single row would decide it: {names}.")
+    if isinstance(objective, RowObjective) and not is_dependent(given):
+        if (clusters := objective.rows.clusters) is not None:
+            sizes = np.bincount(clusters)
+            notes.append(
+                f"{sizes[sizes > 1].sum():,} rows have a twin, with the same predictors and nearly "
+                "the same response. Twins were kept together, as clusters."
+            )
+        if objective.rows.order is not None:
+            notes.append(
+                "The residuals follow the order of the rows, as in a time series, so the "
+                "figures are "
+                "for later rows. Give `ordered_by` or `clusters` to choose the model that way too."
+            )
+    return notes
+
+
+def with_cautions(fit: Fit, given: Objective, place: Callable[[int], str]) -> Fit:
+    """`given` is the objective before the search, and `place` names one of its rows."""
+    objective, found = fit.training("Checking the data").objective, []
+    if isinstance(objective, RowObjective):
+        found += _wild(fit, objective, place)
+    if (leak := determining_column(objective)) is not None:
+        found.append(
+            f"{_column(fit, leak)} determines the response exactly, which is likely a leak. "
+            "Leave it "
+            "out unless it will be known when you predict."
+        )
+    source = replace(fit.source, notes=(*fit.source.notes, *_notes(fit, given, objective)))
+    return replace(fit, cautions=(*found, *separation(fit), *fit.cautions), source=source)
