@@ -103,6 +103,13 @@ def test_one_unit_on_every_number_is_set_aside(form):
     assert exact(pl.DataFrame({"x": values, "y": cells})).coef == pytest.approx([1])
 
 
+@pytest.mark.parametrize(("plus", "minus"), [("{}", "({})"), ("{}", "{}-"), ("${}", "(${})")])
+def test_accountants_negative_numbers_are_read(plus, minus):
+    values = np.arange(-9, 9) * 1.5
+    cells = [(minus if one < 0 else plus).format(abs(one)) for one in values]
+    assert encoded(cells).X[:, 0].tolist() == values.tolist()
+
+
 @pytest.mark.parametrize(("levels", "rows"), [(57, 4208), (68, 10_000)])
 def test_many_levels_are_categories(levels, rows, rng):
     codes, effect = rng.integers(levels, size=rows), rng.normal(size=levels)

@@ -58,11 +58,10 @@ def test_a_raw_table_is_read_by_the_rules_of_one_in_memory(missing):
     expected = sf.fit_path(frame, "y", **options)
     assert (path.names, path.source.notes[:-1]) == (expected.names, expected.source.notes)
     assert {"day[Sun]", "price", "tier[tin]", "town[(rare)]", "smoker[yes]"} < set(path.names)
-    np.testing.assert_allclose(
-        path.at(0.1).predict(frame, missing="impute"),
-        expected.at(0.1).predict(frame, missing="impute"),
-        atol=1e-6,
+    found = (
+        one.at(0.1).predict(frame, missing="impute", unseen="average") for one in (path, expected)
     )
+    np.testing.assert_allclose(*found, atol=1e-6)
 
 
 def test_shuffled_rows_follow_their_index_or_are_refused():

@@ -15,6 +15,7 @@ from surefit.errors import InputError
 # In lower case. Among categories "None" and "-" are often real answers; among numbers they are not.
 NO_CATEGORY = ["", "na", "n/a", "#n/a", "<na>", "nan", "null"]
 NO_NUMBER = [*NO_CATEGORY, "n.a.", "none", "missing", ".", "-", "--", "\u2013", "\u2014", "?"]
+NO_NUMBER += ["#div/0!", "#value!", "#num!", "#ref!", "#name?", "#null!"]  # of spreadsheets
 BLANK = ""  # the label of a missing value; no other label is empty
 MISSING_CODE, UNSEEN_CODE = -1, -2
 CODE = r"^0\d+$"  # a leading zero, which no measurement has
@@ -24,6 +25,9 @@ _UNIT = (
     r"^[-+\u2212]?(\p{Sc})\s?[-+]?[\d.]"
     r"|^[-+\u2212]?[\d.,]*\d\s?([\p{Sc}%]|[\p{L}\u00b0][\p{L}/]{0,7})$"
 )
+# Accountants write -5 as "(5)" or "5-". A column that does is read as if that were its unit.
+LEDGER = "(-)"
+_NEGATIVE = r"^\((.*\d.*)\)$|^([\d.]+)-$"
 
 
 def trimmed(cells: pl.Series) -> pl.Series:
@@ -36,6 +40,8 @@ def _is_currency(unit: str) -> bool:
 
 def _without(unit: str, text: pl.Series) -> pl.Series:
     """Commas in "$1,200" are thousands. In euros they may be decimal."""
+    if unit == LEDGER or _is_currency(unit):
+        text = text.str.replace(_NEGATIVE, "-$1$2")
     sign = re.escape(unit.lower())
     ends = rf"^([-+]?){sign}\s?|\s?{sign}$" if _is_currency(unit) else rf"()\s?{sign}$"
     bare = text.str.replace(ends, "$1")
@@ -54,6 +60,7 @@ def parse_numbers(cells: pl.Series, unit: str = "") -> tuple[pl.Series, pl.Serie
     if len(failed):
         rest = text.gather(failed).str.to_lowercase().str.replace("\u2212", "-", literal=True)
         bare = _without(unit, rest) if unit else rest.replace({"true": "1", "false": "0"})
+        bare = bare.str.normalize("NFKC").zip_with(bare.str.contains("[\uff0b-\uff19]"), bare)
         second = bare.cast(pl.Float64, strict=False)
         numbers = numbers.scatter(failed, second)
         stray = stray.scatter(failed, second.is_null() & ~rest.is_in(NO_NUMBER))
@@ -64,8 +71,15 @@ def unit_of(distinct: pl.Series) -> str:
     """The one currency or unit that these cells put on their numbers, or "" if there is none."""
     text = trimmed(distinct)
     plain, stray = parse_numbers(text)
-    first = text.filter(stray).head(1).str.extract_groups(_UNIT).struct.unnest().rows()
-    unit = next((one for row in first for one in row if one), "")
+    first = text.filter(stray).head(1).str.strip_chars("()").str.extract_groups(_UNIT)
+    unit = next((one for row in first.struct.unnest().rows() for one in row if one), "")
+    if (
+        not unit
+        and stray.any()
+        and len(text) > FEW_VALUES
+        and not parse_numbers(text, LEDGER)[1].any()
+    ):
+        return LEDGER if (plain > 0).any() and not (plain < 0).any() else ""
     if not unit or parse_numbers(text, unit)[1].any():
         return ""
     if _is_currency(unit):

@@ -12,7 +12,7 @@ import polars as pl
 
 from surefit.arrays import Floats
 from surefit.design import dates
-from surefit.design.cells import BLANK, as_labels, spelling_key
+from surefit.design.cells import BLANK, LEDGER, as_labels, spelling_key
 from surefit.design.encoding import Block, Column, Design
 from surefit.design.profile import (
     DATES,
@@ -38,7 +38,7 @@ RARE = "(rare)"
 NOTES = {
     "empty": "Left out for having no values: {}.",
     "names": "Left out as names or row numbers, which hardly repeat: {}.",
-    "unit": "Read as numbers, without the unit: {}.",
+    "unit": "Read as numbers, with their notation set aside: {}.",
     "dates": "Dates and times became a trend, and the cycles that they span: {}.",
     "spelling": "Spellings that differ by case, spaces or zeros are one level: {}.",
     "rare": f"Levels of a single row were pooled as {RARE!r}: {{}}.",
@@ -176,8 +176,8 @@ class _Learner:
     def _numbers(self, name: str, profile: Profile) -> Column:
         has_indicator = bool(profile.missing) and self.rules.missing == INDICATE
         if profile.kind != DATES or profile.calendar is None:
-            if profile.notation:
-                self.remarks["unit"].append(f"{name!r} ({profile.notation})")
+            if shown := "(5) or 5- is -5" if profile.notation == LEDGER else profile.notation:
+                self.remarks["unit"].append(f"{name!r} ({shown})")
             return Column(name, unit=profile.notation, has_indicator=has_indicator)
         order = dates.DAY_FIRST if profile.notation == dates.EITHER else profile.notation
         span = "hours" if order == dates.CLOCK else profile.calendar

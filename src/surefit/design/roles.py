@@ -11,7 +11,8 @@ from scipy.special import logsumexp
 from surefit.arrays import Floats, Indices
 from surefit.design import dates
 from surefit.design.cells import numbers_of
-from surefit.design.learning import INDICATE, MISSING, Rules
+from surefit.design.encoding import Block
+from surefit.design.learning import INDICATE, MISSING, Rules, TableError, learn, survey
 from surefit.design.profile import DATES, LABELS, profile_of
 from surefit.design.response import Response, is_boolean, refusal, response_of
 from surefit.design.table import Table, counted, listed, option
@@ -164,7 +165,11 @@ def _response(table: Table, y: Any, data: DataOptions) -> Response:
 
 def assign_roles(table: Table, y: Any, data: DataOptions, folds: Any = None) -> Roles:
     """`data` is `checked`."""
-    response = _response(table, y, data)
+    try:
+        response = _response(table, y, data)
+    except InputError as error:
+        is_named = isinstance(y, str) and table.match(y)
+        raise _with_other_faults(error, table, y, data) if is_named else error from None
     given = {role: folds if role == "folds" else getattr(data, role) for role in ROLES}
     named = {role: table.find(one) for role, one in given.items() if isinstance(one, str)}
     dropped, notes = _found(table, data.drop), [*table.notes, *response.notes]
@@ -196,6 +201,21 @@ def assign_roles(table: Table, y: Any, data: DataOptions, folds: Any = None) -> 
     if "offset" in vectors and "exposure" not in vectors and len(response.names) == 1:
         require_logged_offset(response.family, response.values[kept], vectors["offset"][kept])
     return replace(roles, kept=_informative(table, response, vectors, kept))
+
+
+def _with_other_faults(error: InputError, table: Table, y: str, data: DataOptions) -> InputError:
+    """A fault of the response, together with those of the predictors: one run shows all."""
+    others = DataOptions(
+        Gaussian(), drop=[y, *_found(table, data.drop)], categorical=data.categorical,
+        date_order=data.date_order,
+    )  # fmt: skip
+    roles = assign_roles(table, np.zeros(len(table)), others)
+    names, rules = roles.predictors, roles.rules
+    try:
+        learn(names, survey(table, names, Block.of(table, names), rules), rules)
+    except TableError as more:
+        return InputError(f"{error}\nBeside the response: {more.faults}")
+    return error
 
 
 def rows_left_out(unanswered: int, void: int, *names: str | None) -> list[str]:
