@@ -166,7 +166,9 @@ class Model(Fit):
 
         return notebook_display(self)
 
-    def inference(self, level: float = 0.95, columns: Any = None) -> InferenceTable:
+    def inference(
+        self, level: float = 0.95, columns: Any = None, *, robust: bool = True
+    ) -> InferenceTable:
         """For each predictor: an estimate free of shrinkage, its interval, and p- and q-values.
 
         Parameters
@@ -176,12 +178,15 @@ class Model(Fit):
         columns : names, positions or a mask, optional
             The predictors to report. With p above n the whole table takes time n p^2, and k rows of
             it n p k. Their q-values still allow for all p tests.
+        robust : bool
+            Whether standard errors allow for uneven noise, clusters and order. If not, they are the
+            classical ones for independent rows.
 
         Returns
         -------
         InferenceTable
         """
-        return InferenceTable(**vars(fits.intervals(self, level, columns)))
+        return InferenceTable(**vars(fits.intervals(self, level, columns, robust)))
 
     def stability(self, pairs: int = 50, seed: int = 0) -> StabilityTable:
         """Refit on both halves of `pairs` random splits of the rows.

@@ -11,11 +11,11 @@ from surefit.objective.standardize import from_moments
 from surefit.selection.df import formula_df
 
 
-def table(X, y, penalty="lasso", lam=0.2, level=0.95, columns=None, **options):
+def table(X, y, penalty="lasso", lam=0.2, level=0.95, columns=None, robust=True, **options):
     path = sf.fit_path(X, y, penalty, lambdas=lam, **options)
     df = formula_df(path.objective, path.penalty, path.solution)[0]
     return inference(
-        path.objective, path.coef[0], path.intercept[0], path.lambdas[0], df, level, columns
+        path.objective, path.coef[0], path.intercept[0], path.lambdas[0], df, level, columns, robust
     )
 
 
@@ -30,7 +30,7 @@ def textbook(design, y, weights):
 def test_reproduces_table_3_2_of_the_elements_of_statistical_learning():
     X, y = shared_table("prostate.csv")
     X, train = stats.zscore(X[:, :-1], ddof=1), X[:, -1] == 1
-    found = table(X[train], y[train], "none")
+    found = table(X[train], y[train], "none", robust=False)
     book = np.loadtxt(
         SHARED / "reference" / "esl_table_3_2.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3)
     )
@@ -44,7 +44,7 @@ def test_longley_has_the_certified_standard_errors():
     lines = (SHARED / "data" / "nist" / "Longley.dat").read_text().splitlines()
     certified = np.array([line.split()[1:] for line in lines[30:37]], float)
     data = np.loadtxt(lines[60:])
-    found = table(data[:, 1:], data[:, 0], "none")
+    found = table(data[:, 1:], data[:, 0], "none", robust=False)
     np.testing.assert_allclose(np.r_[found.intercept.se, found.se], certified[:, 1], rtol=1e-9)
 
 
@@ -57,7 +57,7 @@ def test_with_rows_to_spare_it_is_weighted_least_squares(
     X, y = simulate(60, 6)
     X, weights, offset = X * np.arange(1, 7) + 2, np.arange(60.0) % 5, np.sin(np.arange(60))
     found = table(
-        storage(X), y, penalty, level=0.9, weights=weights, offset=offset,
+        storage(X), y, penalty, level=0.9, weights=weights, offset=offset, robust=False,
         fit_intercept=fit_intercept, standardize=standardize, penalty_factors=np.arange(6),
     )  # fmt: skip
     design = np.column_stack([X, np.ones(60)]) if fit_intercept else X
@@ -97,7 +97,8 @@ def test_moments_give_the_classical_table_and_no_other():
         moments = from_moments(path.objective.moments, path.objective.options)
         return inference(moments, path.coef[0], path.intercept[0], 0.2, path.df()[0])
 
-    np.testing.assert_allclose(of_moments(*simulate(50, 8)).se, table(*simulate(50, 8)).se)
+    classical = table(*simulate(50, 8), robust=False)
+    np.testing.assert_allclose(of_moments(*simulate(50, 8)).se, classical.se)
     with pytest.raises(sf.InputError, match="needs the rows"):
         of_moments(*simulate(20, 40))
 

@@ -33,7 +33,7 @@ def test_with_rows_enough_the_table_is_that_of_statsmodels(family, has_intercept
     X, y = sample(family, 300, 5)
     X, offset = X * [1, 20, 0.1, 1, 1] + 0.5, np.linspace(-0.3, 0.3, 300)
     options = {"offset": offset, "fit_intercept": has_intercept, "bounds": (-0.01, np.inf)}
-    table = fit(storage(X), y, family, **options).inference(0.9)
+    table = fit(storage(X), y, family, **options).inference(0.9, robust=False)
     kind = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
     design = sm.add_constant(X) if has_intercept else X
     peer = sm.GLM(y, design, kind, offset=offset).fit(tol=1e-13)
@@ -52,7 +52,7 @@ def test_the_cox_table_is_that_of_statsmodels(ties, strata):
     sm = pytest.importorskip("statsmodels.api")
     X, y = sample("cox", 200, 5)
     y[:, 0] = np.ceil(10 * y[:, 0])
-    table = fit(X, y, "cox", ties=ties, strata=strata).inference()
+    table = fit(X, y, "cox", ties=ties, strata=strata).inference(robust=False)
     peer = sm.PHReg(y[:, 0], X, y[:, 1], ties=ties, strata=strata).fit()
     np.testing.assert_allclose([table.debiased, table.se], [peer.params, peer.bse], 1e-5)
     assert table.intercept is None
@@ -69,7 +69,7 @@ def test_intervals_allow_for_overdispersed_counts():
 def test_unequal_weights_give_the_sandwich():
     X, y = sample("binomial", 500, 4)
     weights = np.arange(500) % 4
-    table = fit(X + 1, y, "binomial", weights=weights).inference()
+    table = fit(X + 1, y, "binomial", weights=weights).inference(robust=False)
     design = np.column_stack([np.ones(500), X + 1])
     chance = stats.logistic.cdf(design @ np.r_[table.intercept.debiased, table.debiased])
     np.testing.assert_allclose(weights * (y - chance) @ design, 0, atol=1e-6)

@@ -1,11 +1,14 @@
-"""Least squares on all usable columns, with its exact standard errors."""
+"""Least squares on all usable columns, with its standard errors."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from surefit.arrays import EPSILON, Flags, Floats, Indices
+from surefit.inference.information import score_shares
+from surefit.inference.sandwich import Units, Variances, jackknife
 from surefit.linalg.factor import Root, root_of
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective
@@ -21,29 +24,63 @@ QR_ROUNDING = 10 * EPSILON
 
 
 class Estimates(NamedTuple):
-    """On the user's scale. NaN marks what the data cannot determine."""
+    """(p + 1,) arrays on the user's scale, with the intercept last. NaN marks what the data cannot
+    determine."""
 
-    coef: Floats  # (p,)
-    se: Floats  # (p,)
-    residual_df: float  # of the t distribution that (coef - truth) / se follows; may be inf
-    intercept: float = np.nan
-    intercept_se: float = np.nan
+    coef: Floats
+    se: Floats
+    df: Floats  # of the t distribution that (coef - truth) / se follows; may be inf
+    residual_df: float  # the most that any of them can be
+    units: str = ""  # the clusters or blocks that the errors allow for
+
+    @classmethod
+    def unknown(cls, p: int, residual_df: float, units: str = "") -> "Estimates":
+        coef, se = np.full((2, p + 1), np.nan)
+        return cls(coef, se, np.full(p + 1, float(residual_df)), residual_df, units)
+
+    def fill(
+        self, places: Indices, coef: Floats, scales: Floats, found: Variances, least: float | None
+    ) -> None:
+        """With robust errors that go down to `least` of the assumed variances, or with those."""
+        self.coef[places] = coef
+        variances = found.assumed if least is None else found.robust(least)
+        self.se[places] = np.abs(scales) * np.sqrt(variances)
+        if least is not None:
+            self.df[places] = np.minimum(found.df, self.residual_df)
 
 
 class Identified(NamedTuple):
+    """The coefficients that can be told apart, and with them any intercept."""
+
     inverse: Floats  # (rank, rank) of the root's triangle
-    determined: Flags  # (rank,) the pivots that have no part in any dependence
-    has_intercept: bool  # whether an intercept would be determined
+    known: Flags  # (rank + 1,) the pivots that have no part in any dependence, and the intercept
+    places: Indices  # of those in `Estimates`
+    scales: Floats  # from columns of unit length to the user's scale
 
 
-def identified(root: Root, centers: Floats) -> Identified:
-    """What can be told apart among columns of about unit length, whose means were `centers`."""
+def identified(objective: Objective, columns: Indices, root: Root) -> Identified:
+    """`root` is of the Hessian for `columns` at unit length."""
+    scales = objective.multiplier[columns] / np.sqrt(objective.diagonal[columns])
+    centers = objective.center[columns] * scales
     inverse = linalg.solve_triangular(root.factor[:, root.pivots], np.eye(len(root.pivots)))
     others = np.setdiff1d(np.arange(len(centers)), root.pivots)
     recipes = inverse @ root.factor[:, others]  # of the dependent columns, from the pivots
     aliased = np.abs(centers[others] - centers[root.pivots] @ recipes)
-    has_intercept = not (aliased > NEGLIGIBLE_PART * (1 + np.abs(centers[others]))).any()
-    return Identified(inverse, (np.abs(recipes) < NEGLIGIBLE_PART).all(axis=1), has_intercept)
+    is_aliased = (aliased > NEGLIGIBLE_PART * (1 + np.abs(centers[others]))).any()
+    determined = (np.abs(recipes) < NEGLIGIBLE_PART).all(axis=1)
+    known = np.append(determined, bool(objective.intercept_df) and not is_aliased)
+    places = np.append(columns[root.pivots], objective.p)
+    return Identified(inverse, known, places[known], np.append(scales[root.pivots], 1)[known])
+
+
+def contrasts(found: Identified, means: Floats, curvature: float) -> Floats:
+    """The known estimates' errors, from those of whitened slopes and of the level at `means`.
+
+    The intercept's is the level's, less that of the slopes on the way from `means` out to 0.
+    """
+    whole = np.pad(np.vstack([found.inverse, -means @ found.inverse]), [(0, 0), (0, 1)])
+    whole[-1, -1] = curvature**-0.5
+    return np.asarray(whole[found.known])
 
 
 def _reduced(objective: Objective, columns: Indices, lengths: Floats) -> tuple[Root, Floats, float]:
@@ -66,29 +103,46 @@ def _reduced(objective: Objective, columns: Indices, lengths: Floats) -> tuple[R
     return Root(triangle[:rank, np.argsort(order)], order[:rank].astype(np.intp)), target, error
 
 
-def least_squares_estimates(objective: Objective) -> Estimates | None:
-    """b = G^-1 Z'y with covariance G^-1 RSS / (n (n - rank - 1)); None if no residual df is left.
+def least_squares_estimates(objective: Objective, robust: bool) -> Estimates | None:
+    """b = G^-1 Z'y, whose covariance under even noise is G^-1 RSS / (n (n - rank - 1)). None if no
+    residual df is left. Robust errors need the rows.
 
     A coefficient is determined only if its column is no combination of the others.
     """
     columns = np.flatnonzero(objective.usable)
     lengths = np.sqrt(objective.diagonal[columns])
     root, target, error = _reduced(objective, columns, lengths)
-    rank, has_intercept = len(root.pivots), objective.options.fit_intercept
-    residual_df = objective.n - rank - has_intercept
+    residual_df = objective.n - len(root.pivots) - objective.intercept_df
     if residual_df < 1:
         return None
-    units, spread = objective.multiplier[columns] / lengths, np.sqrt(error / residual_df)
-    centers = objective.center[columns] * units
-    inverse, determined, intercept_is_determined = identified(root, centers)
-    slopes = inverse @ target
-    coef, se = np.full((2, objective.p), np.nan)
-    places = root.pivots[determined]
-    coef[columns[places]] = slopes[determined] * units[places]
-    se[columns[places]] = spread * np.linalg.norm(inverse[determined], axis=1) * units[places]
+    found, kept = identified(objective, columns, root), columns[root.pivots]
+    multiplier = objective.multiplier[kept] / lengths[root.pivots]
+    slopes, centers = found.inverse @ target, objective.center[kept] * multiplier
+    coef = np.append(slopes, objective.y_center - centers @ slopes)[found.known] * found.scales
+    k = len(kept) + objective.intercept_df
+    errors = contrasts(found, centers, 1.0)[:, :k]
+    if not (robust and isinstance(objective, RowObjective) and k):
+        assumed = np.sum(errors**2, axis=1) * error / residual_df
+        estimates = Estimates.unknown(objective.p, residual_df)
+        estimates.fill(found.places, coef, found.scales, Variances(assumed, assumed, assumed), None)
+        return estimates
 
-    if not (has_intercept and intercept_is_determined):
-        return Estimates(coef, se, residual_df)
-    intercept = objective.y_center - centers[root.pivots] @ slopes
-    intercept_se = spread * np.sqrt(1 + np.sum((centers[root.pivots] @ inverse) ** 2))
-    return Estimates(coef, se, residual_df, float(intercept), float(intercept_se))
+    matrix = objective.matrix
+    residuals = objective.response - matrix.fitted(kept, (slopes / lengths[root.pivots])[None])[0]
+    whitening = found.inverse / lengths[root.pivots, None]
+
+    def terms(rows: Indices) -> tuple[Floats, Floats]:
+        some = matrix.take(rows).standardized(matrix.center, matrix.multiplier)
+        some = replace(some, root_weights=matrix.root_weights[rows])
+        design = np.column_stack([some.columns(kept).T @ whitening, some.root_weights])[:, :k]
+        return design, design * residuals[rows, None] / size
+
+    size = np.sqrt(error * objective.n / residual_df) or 1.0  # so that no square overflows
+    units, shares = (
+        Units.of(objective.rows, residuals / size),
+        score_shares(objective) * bool(error),
+    )
+    estimates = Estimates.unknown(objective.p, residual_df, units.title)
+    variances = jackknife(units, terms, shares, errors, 0.0)
+    estimates.fill(found.places, coef, size * found.scales, variances, 0.0)
+    return estimates

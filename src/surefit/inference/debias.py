@@ -11,14 +11,23 @@ import numpy as np
 from scipy import optimize, special
 
 from surefit.arrays import Floats, Indices
+from surefit.families.loss import Loss
 from surefit.inference.classical import Estimates
-from surefit.linalg.factor import DEPENDENT
+from surefit.inference.information import score_shares
+from surefit.inference.sandwich import Units
+from surefit.linalg.factor import DEPENDENT, inverse_root
 from surefit.linalg.matrix import TILE, Matrix
+from surefit.objective.base import MANY_COLUMNS
 from surefit.objective.kinds import RowObjective
 from surefit.threads import parallel_map, spans
 
 # Each neighbour costs a pass over X and a row's worth of information; late ones remove little.
 MOST_NEIGHBOURS, ROWS_PER_NEIGHBOUR = 10, 5
+# A predictor that was forced in is the point of the study, and no confounder may be missed. It is
+# adjusted for all others if they take at most this share of the rows. Otherwise its neighbours are
+# as many as the rows allow, and need only this part of the usual gain.
+ALL_CONFOUNDERS, CONFOUNDER_GAIN = 0.75, 0.5
+LEAST_RIDGE = 100 * DEPENDENT
 BLOCK_ENTRIES = 4 * TILE  # of the correlations held at once, so that nothing is p x p
 LEAST_BLOCK = 32  # with fewer columns at once, a pass over X waits on memory
 
@@ -27,16 +36,40 @@ def _dots(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", left, right))
 
 
-def nodewise_residuals(matrix: Matrix, which: Indices, rows: int, candidates: int) -> Floats:
-    """(len(which), n): each unit column less its projection on its neighbours.
+def nodewise_residuals(objective: RowObjective, matrix: Matrix, which: Indices) -> Floats:
+    """(len(which), n): each of these unit columns of `matrix`, less what the others predict."""
+    usable, rows = np.flatnonzero(objective.usable), objective.n - objective.options.fit_intercept
+    gain, most = np.log(max(len(usable) - 1, 2)), max(rows // ROWS_PER_NEIGHBOUR, 1)
+    parts, is_forced = (
+        np.empty((len(which), matrix.shape[0])),
+        objective.options.factors[which] == 0,
+    )
+    if not is_forced.all():
+        free = which[~is_forced]
+        parts[~is_forced] = _less_neighbours(matrix, free, rows, gain, min(most, MOST_NEIGHBOURS))
+    if is_forced.any() and len(usable) <= min(ALL_CONFOUNDERS * rows, MANY_COLUMNS):
+        parts[is_forced] = _less_all(matrix, which[is_forced], usable)
+    elif is_forced.any():
+        parts[is_forced] = _less_neighbours(
+            matrix, which[is_forced], rows, CONFOUNDER_GAIN * gain, most
+        )
+    return parts
 
-    The next neighbour is the column most correlated with what is left. It is taken if it gains more
-    log-likelihood than log(candidates), the most expected from that many unrelated columns.
-    """
+
+def _less_all(matrix: Matrix, which: Indices, usable: Indices) -> Floats:
+    """Z G^-1 e_j / G^-1_jj, with a trace of ridge that leaves nothing of a dependent column."""
+    root, kept = inverse_root(matrix.gram(usable) + LEAST_RIDGE * np.eye(len(usable)))
+    own = root[:, np.argsort(kept)[np.searchsorted(usable, which)]]
+    return matrix.fitted(usable[kept], (own / np.sum(own**2, axis=0)).T @ root)
+
+
+def _less_neighbours(matrix: Matrix, which: Indices, rows: int, gain: float, most: int) -> Floats:
+    """The next neighbour is the column most correlated with what is left. It is taken if it gains
+    more than `gain` in log-likelihood; log p is the most expected from p unrelated columns."""
     parts = matrix.columns(which)
     growing = np.arange(len(which))
     bases: list[Floats] = []  # orthonormal for each growing column
-    for step in range(min(MOST_NEIGHBOURS, max(rows // ROWS_PER_NEIGHBOUR, 1))):
+    for step in range(most):
         left = parts[growing]
         squares = _dots(left, left)
         closeness = matrix.screen(left / np.sqrt(squares)[:, None])
@@ -49,7 +82,7 @@ def nodewise_residuals(matrix: Matrix, which: Indices, rows: int, candidates: in
         novelty = _dots(new, new)
         new /= np.sqrt(novelty.clip(DEPENDENT))[:, None]
         along = _dots(left, new)
-        least_gain = -np.expm1(-2 * np.log(max(candidates, 2)) / max(rows - step, 1))
+        least_gain = -np.expm1(-2 * gain / max(rows - step, 1))
         taken = (along**2 > least_gain * squares) & (novelty > DEPENDENT)
         taken &= nearest != which[growing]
         parts[growing[taken]] -= along[taken, None] * new[taken]
@@ -60,30 +93,21 @@ def nodewise_residuals(matrix: Matrix, which: Indices, rows: int, candidates: in
     return parts
 
 
-def unabsorbed_shares(weights: Floats, share: float) -> Floats:
-    """(n,) 1 - h_i, for leverages h_i that average `share` over the rows of positive weight.
+def unabsorbed_shares(loss: Loss, share: float) -> Floats:
+    """(n,) 1 - h_i, for leverages h_i that average `share` over the observations.
 
-    A fit follows heavy rows more closely: h_i = t w_i / (1 + t w_i), with one t for all.
+    A fit follows heavy ones more closely: h_i = t w_i / (1 + t w_i), with one t for all.
     """
     if share <= 0:
-        return np.ones(len(weights))
-    logs, even = np.log(weights[weights > 0]), special.logit(share)
+        return np.ones(len(loss.y))
+    counted, even = loss.weights > 0, special.logit(share)
+    logs = np.log(loss.shares[counted])
     log_t = optimize.brentq(
-        lambda shift: special.expit(logs + shift).mean() - share,
+        lambda shift: np.average(special.expit(logs + shift), weights=loss.counts[counted]) - share,
         even - logs.max() - 1,
         even - logs.min() + 1,
     )
-    return np.asarray(1 / (1 + np.exp(log_t) * weights))
-
-
-def residual_variances(residual: Floats, weights: Floats, shares: Floats) -> Floats:
-    """(n,) (1 - h_i)^2 (a + b w_i), fitted to r_i^2. With equal weights it is their mean.
-
-    Weighting evens out the noise, a, but magnifies the fit's own error, b, in the heavy rows.
-    """
-    terms = shares[:, None] ** 2 * np.column_stack([weights > 0, weights / weights.max()])
-    size = float(residual @ residual) or 1.0
-    return np.asarray(size * terms @ optimize.nnls(terms, residual**2 / size)[0])
+    return np.asarray(1 / (1 + np.exp(log_t) * loss.shares))
 
 
 def in_blocks(correct: Callable[[Indices], None], matrix: Matrix, wanted: Indices) -> None:
@@ -91,45 +115,40 @@ def in_blocks(correct: Callable[[Indices], None], matrix: Matrix, wanted: Indice
     for."""
     if len(wanted):
         n, p = matrix.shape
-        matrix.screen(
-            matrix.root_weights[None]
-        )  # so that threads find its single-precision copy made
+        matrix.screen(matrix.root_weights[None])  # makes the single-precision copy for all threads
         size = max(BLOCK_ENTRIES // max(p, MOST_NEIGHBOURS * n), LEAST_BLOCK)
         parallel_map(lambda block: correct(wanted[block]), spans(len(wanted), size))
 
 
 def debiased_estimates(
-    objective: RowObjective, fitted: Floats, df: float, wanted: Indices
+    objective: RowObjective, fitted: Floats, df: float, wanted: Indices, robust: bool
 ) -> Estimates:
     """For the `wanted` usable columns, from `fitted` coefficients on the user's scale and df < n.
 
-    With equal weights the standard error is the root mean square residual over |u_j| (1 - df / n).
+    Under even noise the standard error is the root mean square residual over |u_j| (1 - df / n).
     The residual holds the fit's error as well as the noise, and both disturb the estimate.
     """
-    matrix, response, has_intercept = (
-        objective.matrix,
-        objective.response,
-        objective.options.fit_intercept,
-    )
-    rows, weights = objective.n - has_intercept, matrix.root_weights**2
-    active = np.flatnonzero(fitted)
-    residual = (
-        response - matrix.fitted(active, (fitted[active] / objective.multiplier[active])[None])[0]
-    )
-    shares = unabsorbed_shares(weights, (df - has_intercept) / rows)
-    variances = residual_variances(residual, weights, shares) * objective.n / rows
+    matrix, active = objective.matrix, np.flatnonzero(fitted)
+    coef = fitted[active] / objective.multiplier[active]
+    residual = objective.response - matrix.fitted(active, coef[None])[0]
+    rows = objective.n - objective.intercept_df
+    size = np.sqrt(objective.n / rows) * float(np.linalg.norm(residual))
+    relative = residual * (objective.n / rows) / (size or 1.0)  # so that no square overflows
+    shares = unabsorbed_shares(objective.loss, (df - objective.intercept_df) / rows)
+    variances = shares**2 / (shares**2 @ score_shares(objective)) / objective.n
     lengths = np.sqrt(np.where(objective.usable, objective.diagonal, np.inf))
-    units = objective.multiplier / lengths
-    unit_matrix = matrix.standardized(objective.center, units)
-    candidates = int(objective.usable.sum()) - 1
-    coef, se = np.full((2, objective.p), np.nan)
+    scales = objective.multiplier / lengths
+    unit_matrix = matrix.standardized(objective.center, scales)
+    units = Units.of(objective.rows, relative, robust)
+    estimates = Estimates.unknown(objective.p, rows, units.title)
 
     def correct(which: Indices) -> None:
-        parts = nodewise_residuals(unit_matrix, which, rows, candidates)
+        parts = nodewise_residuals(objective, unit_matrix, which)
         squares = parts**2
-        slopes = np.where(squares.sum(axis=1) > DEPENDENT, squares @ shares, np.nan)
-        coef[which] = fitted[which] + units[which] * (parts @ residual) / slopes
-        se[which] = units[which] * np.sqrt(squares @ variances) / slopes
+        steps = scales[which] / np.where(squares.sum(axis=1) > DEPENDENT, squares @ shares, np.nan)
+        found = units.variances(parts * relative, squares * variances)
+        debiased = fitted[which] + steps * (parts @ residual)
+        estimates.fill(which, debiased, size * steps, found, 0.0 if robust else None)
 
     in_blocks(correct, unit_matrix, wanted)
-    return Estimates(coef, se, rows)
+    return estimates

@@ -5,7 +5,12 @@ import numpy as np
 from surefit.arrays import Indices
 from surefit.errors import InputError
 from surefit.families.loss import Evaluation
-from surefit.inference.information import dispersion, effective_rows, gradient_variances
+from surefit.inference.information import (
+    dispersion,
+    effective_events,
+    gradient_variances,
+    usual_share,
+)
 from surefit.inference.wald import Maximum, maximum_likelihood
 from surefit.objective.kinds import LikelihoodObjective
 
@@ -39,13 +44,9 @@ def _most_promising(
 def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]:
     """The unpenalized columns, and by forward selection those that each gain 2 log p in deviance:
     the most that any of p useless columns is expected to. Refuses if that is no fair picture."""
-    loss, columns, p = (
-        objective.loss,
-        objective.unpenalized,
-        int(objective.usable.sum()),
-    )
-    rows = 1 / float(loss.weights @ loss.weights)
-    events, log_p = min(effective_rows(objective), rows), np.log(max(p, 3))
+    columns, p = objective.unpenalized, int(objective.usable.sum())
+    rows, log_p = 1 / usual_share(objective), np.log(max(p, 3))
+    events = min(effective_events(objective), objective.n)
     counted = f"{events:,.0f} {objective.family.words.events}"
     if events < EVENTS_PER_LOG * log_p:
         needed = np.ceil(EVENTS_PER_LOG * log_p)
@@ -69,7 +70,12 @@ def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]
                     "(separation), so its effect has no finite estimate"
                 )
             break
-        gain = 2 * rows * (current.fit.loss - larger.fit.loss) / dispersion(objective, larger.fit)
+        gain = (
+            2
+            * rows
+            * (current.fit.loss - larger.fit.loss)
+            / dispersion(objective, larger.fit, pooled=True)
+        )
         current, lead = larger, lead + gain - 2 * log_p
         if lead > 0:
             best, lead = (columns, current), 0.0

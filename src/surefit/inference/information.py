@@ -1,8 +1,4 @@
-"""What the rows tell of a likelihood's coefficients, at one fit.
-
-Each row is one observation whatever its weight, so its score has variance w_i times its curvature,
-for weights w that sum to 1. With equal weights the gradient's covariance is the Hessian over n.
-"""
+"""What the rows tell of a loss's coefficients, at one fit."""
 
 import numpy as np
 
@@ -10,27 +6,60 @@ from surefit.arrays import Floats
 from surefit.families.loss import Evaluation, Loss
 from surefit.linalg.matrix import TILE, Matrix
 from surefit.linalg.sparse import SparseMatrix
-from surefit.objective.kinds import LikelihoodObjective
+from surefit.objective.base import once_per_objective
+from surefit.objective.kinds import LikelihoodObjective, RowObjective
 from surefit.threads import parallel_map, spans
 
-# A central difference over this change in the linear predictor leaves about ten good digits.
-DIFFERENCE_STEP = 1e-5
+
+@once_per_objective
+def score_shares(objective: RowObjective) -> Floats:
+    """(n,) the variance of each row's score over its curvature, for a dispersion of 1.
+
+    With equal weights it is 1 / n. A whole count or an event is one observation whatever its
+    weight. A measurement has its weight as its precision, and so has a rate, whose weight is its
+    exposure.
+    """
+    rows, loss = objective.rows, objective.loss
+    counted = rows.weights > 0
+    if objective.family.is_quadratic:
+        return counted / objective.n
+    is_rate = (rows.y % 1).any() and rows.weights @ rows.y >= np.count_nonzero(rows.y * counted)
+    return np.asarray(counted / rows.weights.sum() if is_rate else loss.shares)
 
 
-def effective_rows(objective: LikelihoodObjective) -> float:
+def usual_share(objective: RowObjective) -> float:
+    """The mean of `score_shares`: 1 over the effective number of observations."""
+    return float(objective.loss.weights @ score_shares(objective))
+
+
+def effective_events(objective: LikelihoodObjective) -> float:
     """The rarer class, the events, or the total count; unequal weights make them fewer."""
-    weights, sides = objective.loss.weights, objective.family.sides(objective.loss.y).values()
-    return min(float((weights @ side) ** 2 / (weights**2 @ side)) for side in sides)
+    weights, shares = objective.loss.weights, score_shares(objective)
+    sides = objective.family.sides(objective.loss.y).values()
+    return min(float((weights @ side) ** 2 / (weights * shares @ side)) for side in sides)
 
 
-def dispersion(objective: LikelihoodObjective, fit: Evaluation) -> float:
-    """At least 1. Effects that are left out or shrunk make counts vary more than their means."""
-    if not objective.family.has_dispersion:
+def dispersion(
+    objective: RowObjective, fit: Evaluation, df: float = 0.0, pooled: bool = False
+) -> float:
+    """Pearson's statistic over the residual df; 1 for a family that fixes its variance.
+
+    If `pooled`, rows count by their variances, as they do in a gradient. The excess that a shrunken
+    fit leaves is mostly in the large counts.
+    """
+    family, counted = objective.family, objective.loss.weights > 0
+    if not family.has_dispersion or objective.n <= df:
         return 1.0
-    return max(
-        float(fit.score @ fit.score / (objective.loss.weights @ fit.curvature)),
-        objective.family.least_dispersion,
-    )
+    variances = (fit.curvature * score_shares(objective))[counted].clip(1e-300)
+    ratios, counts = fit.score[counted] ** 2 / variances, objective.loss.counts[counted]
+    mean = np.average(ratios / counts, weights=variances if pooled else counts)
+    return max(float(mean) * objective.n / (objective.n - df), family.least_dispersion)
+
+
+def least_share(objective: RowObjective, dispersion: float) -> float:
+    """How far below the variances at that dispersion the family allows them to be."""
+    family = objective.family
+    return family.least_dispersion / (dispersion or 1.0) if family.has_dispersion else 1.0
 
 
 def _moments(matrix: Matrix, plain: Floats, squared: Floats) -> tuple[Floats, Floats]:
@@ -60,9 +89,9 @@ def gradient_variances(objective: LikelihoodObjective, fits: list[Evaluation]) -
     Cox takes out a mean for each risk set. For a column unrelated to survival, that leaves the
     share of this sum that the null Hessian's trace is of its curvatures.
     """
-    loss = objective.loss
     curvatures = np.array([fit.curvature for fit in fits])
-    variances = curvatures * loss.weights * [[dispersion(objective, fit)] for fit in fits]
+    scales = [[dispersion(objective, fit, pooled=True)] for fit in fits]
+    variances = curvatures * score_shares(objective) * scales
     both = np.vstack([curvatures / curvatures.sum(axis=1)[:, None], variances])
     first, second = _moments(objective.unweighted, both, variances)
     if objective.options.fit_intercept:
@@ -75,19 +104,3 @@ def hessian_dots(loss: Loss, at: Evaluation, left: Floats, right: Floats) -> Flo
     """(k,) left_k' H right_k, for (k, n) directions of the linear predictor."""
     means = loss.deflation(at, left) * loss.deflation(at, right)
     return np.asarray((left * right) @ at.curvature - means.sum(axis=0))
-
-
-def uneven_information(loss: Loss, at: Evaluation, columns: Floats) -> Floats:
-    """(m, n) rows T with which the gradient's covariance is H / n + T diag(w - 1 / n) T'.
-
-    T_ji is how fast row i's score falls with slope j, over the root of the row's curvature.
-    """
-    fitted, root_weights = at.eta - loss.offset, np.sqrt(at.curvature).clip(1e-150)
-    rates = np.empty(columns.shape)
-    for rate, column in zip(rates, columns, strict=True):
-        step = DIFFERENCE_STEP / np.abs(column[loss.weights > 0]).max()
-        below, above = (
-            loss.evaluate(fitted + sign * step * column, at.intercept).score for sign in (-1, 1)
-        )
-        rate[:] = (below - above) / (2 * step * root_weights)
-    return rates

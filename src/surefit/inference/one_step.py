@@ -8,19 +8,18 @@ short. So each step starts from the clear effects at their full size, and allows
 import numpy as np
 
 from surefit.arrays import Floats, Indices
-from surefit.families.loss import Evaluation
+from surefit.families.influence import row_terms
 from surefit.inference.classical import Estimates
-from surefit.inference.debias import (
-    in_blocks,
-    nodewise_residuals,
-    residual_variances,
-    unabsorbed_shares,
-)
+from surefit.inference.debias import in_blocks, nodewise_residuals
 from surefit.inference.forward import forward_selection
-from surefit.inference.information import hessian_dots
+from surefit.inference.information import dispersion, hessian_dots, least_share, score_shares
+from surefit.inference.sandwich import Units
 from surefit.linalg.factor import DEPENDENT, inverse_root
 from surefit.linalg.matrix import Matrix
 from surefit.objective.kinds import LikelihoodObjective
+
+# Beyond this a row is all but fitted exactly, and its residual is mostly rounding.
+MOST_LEVERAGE = 0.9
 
 
 def _working_matrix(objective: LikelihoodObjective, weights: Floats) -> Matrix:
@@ -34,38 +33,27 @@ def _working_matrix(objective: LikelihoodObjective, weights: Floats) -> Matrix:
     return matrix.standardized(center, 1 / lengths)
 
 
-def _score_variances(objective: LikelihoodObjective, fit: Evaluation, spent: float) -> Floats:
-    """(n,) each score's variance over its curvature, for a fit that spends that share of the rows.
-
-    It is the row's weight, but for counts that the residuals show to vary more than their means.
-    """
-    loss, family = objective.loss, objective.family
-    if not family.has_dispersion:
-        return loss.weights
-    shares = unabsorbed_shares(fit.curvature, spent)
-    residual = fit.score / np.sqrt(fit.curvature).clip(1e-150)
-    seen = residual_variances(residual, fit.curvature, np.sqrt(shares)) / shares
-    return np.asarray(np.maximum(family.least_dispersion * loss.weights, seen))
-
-
-def one_step_estimates(objective: LikelihoodObjective, wanted: Indices) -> Estimates:
-    """b_j + v'score / v'H z_j, with variance v'Hv / (n (v'H z_j)^2) if the weights are equal.
+def one_step_estimates(objective: LikelihoodObjective, wanted: Indices, robust: bool) -> Estimates:
+    """b_j + v'score / v'H z_j, whose variance the family puts at v'Hv / (n (v'H z_j)^2).
 
     b maximizes the likelihood on the clear effects, and H is its Hessian in the linear predictor.
     v is column j less its projections on its neighbours and on the other clear effects.
     """
     loss = objective.loss
     clear, (slopes, fit) = forward_selection(objective)
-    start, rows = np.zeros(objective.p), objective.n - objective.options.fit_intercept
+    start = np.zeros(objective.p)
     start[clear] = slopes
     matrix = _working_matrix(objective, loss.neighbour_weights(fit))
     inverse_root_weights = 1 / np.where(matrix.root_weights > 0, matrix.root_weights, np.inf)
-    variances = _score_variances(objective, fit, len(clear) / rows)
     basis = objective.unweighted.columns(clear)
     root, kept = inverse_root(loss.hessian(fit, basis))
     clear, basis, inverse = clear[kept], basis[kept], root.T @ root
-    means, candidates = loss.deflation(fit, basis), int(objective.usable.sum()) - 1
-    coef, se = np.full((2, objective.p), np.nan)
+    means, spent = loss.deflation(fit, basis), len(clear) + objective.intercept_df
+    scale, units = dispersion(objective, fit, spent), Units.of(objective.rows, fit.score, robust)
+    leverages = np.sum(row_terms(loss, fit, root @ basis)[0] ** 2, axis=0)
+    leverages += objective.intercept_df * fit.curvature / fit.curvature.sum()
+    left = 1 - (leverages / loss.counts.clip(1)).clip(max=MOST_LEVERAGE)
+    estimates = Estimates.unknown(objective.p, np.inf, units.title)
 
     def less_pilot_columns(which: Indices, parts: Floats) -> Floats:
         """A column that is itself a clear effect is projected on the others only."""
@@ -75,17 +63,18 @@ def one_step_estimates(objective: LikelihoodObjective, wanted: Indices) -> Estim
         return np.asarray(parts - recipes @ basis)
 
     def correct(which: Indices) -> None:
-        parts = less_pilot_columns(
-            which, nodewise_residuals(matrix, which, rows, candidates) * inverse_root_weights
-        )
+        parts = nodewise_residuals(objective, matrix, which) * inverse_root_weights
+        parts = less_pilot_columns(which, parts)
         information = hessian_dots(loss, fit, parts, parts)
         is_determined = information > DEPENDENT * fit.curvature.sum()
         rates = hessian_dots(loss, fit, parts, objective.unweighted.columns(which))
         steps = objective.multiplier[which] / np.where(is_determined, rates, np.nan)
-        shares = parts**2 * fit.curvature
-        noise = shares @ variances / shares.sum(axis=1).clip(1e-300)
-        coef[which] = objective.multiplier[which] * start[which] + steps * (parts @ fit.score)
-        se[which] = np.abs(steps) * np.sqrt(noise * information.clip(0))
+        design, scores = row_terms(loss, fit, parts)
+        squares = design**2
+        squares *= (information.clip(0) / squares.sum(axis=1).clip(1e-300))[:, None]
+        found = units.variances(scores / left, squares * scale * score_shares(objective))
+        coef = objective.multiplier[which] * start[which] + steps * (parts @ fit.score)
+        estimates.fill(which, coef, steps, found, least_share(objective, scale) if robust else None)
 
     in_blocks(correct, matrix, wanted)
-    return Estimates(coef, se, np.inf)
+    return estimates

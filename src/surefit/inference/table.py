@@ -58,24 +58,26 @@ class Inference:
     intercept: Term | None  # never by debiasing, and only if it is fitted and determined
     level: float
     method: str  # "least squares", "maximum likelihood" or "debiased"
-    residual_df: float  # of the t distribution behind the intervals and p-values; inf for a normal
+    df: Floats  # of the t distribution behind each interval and p-value; inf for a normal
+    residual_df: float
+    robust: bool  # whether the errors are from the residuals
+    units: str  # the clusters or blocks of time that they allow for, if any
 
 
 def q_values(p_values: Floats, tests: int) -> Floats:
     """Benjamini and Hochberg's: the least tests * p / rank among p-values at least as large.
 
-    Of the `tests`, those without a p-value count as having one of 1.
+    Of the `tests`, those without a p-value count as having one of 1. SciPy has this too, in a
+    module that takes ten times as long to import as a small fit takes.
     """
-    from scipy.stats import false_discovery_control  # which takes half a second to import
-
     known, values = np.flatnonzero(~np.isnan(p_values)), np.full(len(p_values), np.nan)
-    if len(known):
-        padded = np.append(p_values[known], np.ones(tests - len(known)))
-        values[known] = false_discovery_control(padded)[: len(known)]
+    falling = known[np.argsort(-p_values[known])]
+    rates = tests * p_values[falling] / np.arange(len(known), 0, -1)
+    values[falling] = np.minimum.accumulate(rates).clip(max=1)
     return values
 
 
-def t_table(center: Floats, se: Floats, df: float, level: float) -> tuple[Floats, ...]:
+def t_table(center: Floats, se: Floats, df: Floats, level: float) -> tuple[Floats, ...]:
     """Centre, se, both ends of the interval, the t statistic and its two-sided p-value."""
     margin = -special.stdtrit(df, (1 - level) / 2) * se
     with np.errstate(divide="ignore", invalid="ignore"):  # an exact fit has no error
@@ -96,38 +98,37 @@ def _as_columns(columns: Any, p: int) -> Indices:
 
 def columns_within(objective: Objective, work: float) -> int:
     """How many columns about `work` multiplications buy. A classical table is all or none."""
-    if isinstance(objective, LikelihoodObjective) and has_rows_enough(objective):
-        return objective.p if HESSIANS * objective.n * objective.p**2 <= work else 0
-    if not isinstance(objective, RowObjective) or (
-        objective.family.is_quadratic and least_squares_fit(objective)
-    ):
-        return objective.p if INVERSION_COST * objective.p**3 <= work else 0
-    return min(
-        int(work / (objective.matrix.entries + SEARCH_ROWS * (objective.n + objective.p))),
-        objective.p,
-    )
+    p = objective.p
+    if not isinstance(objective, RowObjective):
+        return p * (INVERSION_COST * p**3 <= work)
+    if isinstance(objective, LikelihoodObjective):
+        if has_rows_enough(objective):
+            return p * (HESSIANS * len(objective.response) * p**2 <= work)
+    elif least_squares_fit(objective):
+        return p * ((INVERSION_COST * p + len(objective.response)) * p**2 <= work)
+    return min(int(work / (objective.matrix.entries + SEARCH_ROWS * (objective.n + p))), p)
 
 
 def _likelihood_estimates(
-    objective: LikelihoodObjective, wanted: Indices, unpenalized: bool
+    objective: LikelihoodObjective, wanted: Indices, unpenalized: bool, robust: bool
 ) -> tuple[Estimates, str]:
-    if (unpenalized or has_rows_enough(objective)) and (found := wald_estimates(objective)):
+    if (unpenalized or has_rows_enough(objective)) and (found := wald_estimates(objective, robust)):
         return found, MAXIMUM_LIKELIHOOD
-    return one_step_estimates(objective, wanted), DEBIASED
+    return one_step_estimates(objective, wanted, robust), DEBIASED
 
 
 def _gaussian_estimates(
-    objective: Objective, coef: Floats, df: float, wanted: Indices, unpenalized: bool
+    objective: Objective, coef: Floats, df: float, wanted: Indices, unpenalized: bool, robust: bool
 ) -> tuple[Estimates, str]:
     """Least squares wherever it leaves enough df. It is what debiasing any fit comes to when all
-    other columns are projected out, and its intervals are exact."""
+    other columns are projected out."""
     if (
         unpenalized
         or not isinstance(objective, RowObjective)
         or least_squares_fit(objective) is not None
     ):
         too_wide = not isinstance(objective, GramObjective) and objective.usable.sum() > objective.n
-        exact = None if too_wide else least_squares_estimates(objective)
+        exact = None if too_wide else least_squares_estimates(objective, robust)
         if exact is not None:
             return exact, LEAST_SQUARES
     purpose = "With as many predictors as rows, inference"
@@ -137,13 +138,13 @@ def _gaussian_estimates(
             f"The model spends {df:.4g} degrees of freedom on {objective.n} rows, which "
             'leaves none to measure error by. Use a larger lambda, or penalty="lasso".'
         )
-    return debiased_estimates(objective, coef, df, wanted), DEBIASED
+    return debiased_estimates(objective, coef, df, wanted, robust), DEBIASED
 
 
 @serial_blas()
 def inference(
     objective: Objective, coef: Floats, intercept: float, lam: float, df: float,
-    level: float = 0.95, columns: Any = None,
+    level: float = 0.95, columns: Any = None, robust: bool = True,
 ) -> Inference:  # fmt: skip
     """The table for a fit of `objective`, given on the user's scale. `df` includes the intercept.
 
@@ -154,18 +155,19 @@ def inference(
     wanted = asked[objective.usable[asked]]
     unpenalized = lam == 0 or not objective.options.factors.any()
     if isinstance(objective, LikelihoodObjective):
-        found, method = _likelihood_estimates(objective, wanted, unpenalized)
+        found, method = _likelihood_estimates(objective, wanted, unpenalized, robust)
     else:
-        found, method = _gaussian_estimates(objective, coef, df, wanted, unpenalized)
+        found, method = _gaussian_estimates(objective, coef, df, wanted, unpenalized, robust)
 
-    center, se = np.full((2, objective.p + 1), np.nan)  # the intercept last
-    center[wanted], se[wanted] = found.coef[wanted], found.se[wanted]
-    center[-1], se[-1] = found.intercept, found.intercept_se
-    table = np.array(t_table(center, se, found.residual_df, level))
+    center, se = np.full((2, objective.p + 1), np.nan)
+    shown = np.append(wanted, objective.p)
+    center[shown], se[shown] = found.coef[shown], found.se[shown]
+    table = np.array(t_table(center, se, found.df, level))
     first = None if np.isnan(se[-1]) else Term(float(intercept), *table[:, -1].tolist())
     center, se, lower, upper, statistic, p_value = table[:, :-1]
     q_value = q_values(p_value, int(objective.usable.sum()))
     return Inference(
         coef.copy(), center, se, lower, upper, statistic, p_value, q_value, first, level, method,
-        float(found.residual_df),
+        found.df[:-1], float(found.residual_df), robust and isinstance(objective, RowObjective),
+        found.units,
     )  # fmt: skip

@@ -75,10 +75,10 @@ class Fit(Predictor):
         return self.path
 
 
-def intervals(fit: Fit, level: float = 0.95, columns: Any = None) -> Intervals:
+def intervals(fit: Fit, level: float = 0.95, columns: Any = None, robust: bool = True) -> Intervals:
     objective = fit.training("Inference").objective
     asked = positions_of(fit, columns)
-    found = inference(objective, fit.coef, fit.intercept, fit.lam, fit.df, level, asked)
+    found = inference(objective, fit.coef, fit.intercept, fit.lam, fit.df, level, asked, robust)
     return intervals_table(fit.names, fit.scales, objective, found, asked)
 
 

@@ -99,7 +99,11 @@ class Intervals(PredictorTable):
     intercept: Term | None  # only by least squares or maximum likelihood
     level: float
     method: str  # "least squares", "maximum likelihood" or "debiased"
+    df: Floats  # of the t distribution behind each interval
     residual_df: float
+    robust: bool
+    units: str  # the clusters or blocks of time that the errors allow for, if any
+    ratio: str  # the family's name for exp(coefficient), if it has one
     n_predictors: int  # in the model, whether in this table or not
 
     def to_dict(self) -> dict[str, Any]:
@@ -145,6 +149,10 @@ def intervals_table(
         intercept=found.intercept,
         level=found.level,
         method=found.method,
+        df=found.df[asked],
         residual_df=found.residual_df,
+        robust=found.robust,
+        units=found.units,
+        ratio=objective.family.words.ratio,
         n_predictors=objective.p,
     )
