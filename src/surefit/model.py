@@ -104,6 +104,8 @@ class Model(Fit):
         Whether it was fitted with an offset, and so needs one to predict.
     source : Source
         How the table was encoded. `source.notes` says what was done to the data.
+    extent : Extent
+        The range of the training rows in the terms that it uses. Predictions far outside it warn.
     penalty : Penalty
     lam : float
         Lambda, the strength of the penalty.

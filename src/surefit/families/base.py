@@ -10,7 +10,7 @@ from surefit.arrays import Floats
 from surefit.errors import InputError, unknown
 from surefit.families.links import Identity, Link
 from surefit.families.loss import Loss
-from surefit.families.measures import DEVIANCE, Measure
+from surefit.families.measures import DEVIANCE, MEAN_DEVIANCE, Figure, Measure
 from surefit.named import Named
 
 
@@ -24,6 +24,7 @@ class Words(NamedTuple):
     mean: str = "mean"  # what `predict` gives
     events: str = "rows"  # what the information in the data is counted in
     residuals: str = "Rows far from zero are those that the model finds surprising."
+    total: str = ""  # what the sum of y counts, if anything
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,7 @@ class Family(Named, ABC):
     link: ClassVar[Link] = Identity()
     words: ClassVar[Words] = Words()
     measures: ClassVar[tuple[Measure, ...]] = (DEVIANCE,)  # for cross-validation to minimize
+    figures: ClassVar[tuple[Figure, ...]] = (MEAN_DEVIANCE,)  # reported, the chief one first
     plots: ClassVar[tuple[str, ...]] = ()  # the diagnostics that suit it, besides residuals
     predictions: ClassVar[tuple[str, ...]] = ()  # "class" or "survival", besides the mean
     n_classes: ClassVar[int] = 0  # labels of the response; 0 if it is numbers
@@ -84,6 +86,10 @@ class Family(Named, ABC):
         The scarcest side is the number of events, which sets how much the rows can tell.
         """
         return {"rows": np.ones(len(y))}
+
+    def log_likelihood(self, loss: Any, eta: Floats, total_weight: float) -> float:
+        """At eta, with offset and intercept, and all its constants. NaN if there is none."""
+        return np.nan
 
     def measure(self, name: str) -> Measure:
         """One of `measures`."""

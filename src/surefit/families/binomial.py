@@ -13,7 +13,7 @@ from surefit.families.base import Outcome, Words
 from surefit.families.glm import GLM
 from surefit.families.links import Logit
 from surefit.families.loss import Loss
-from surefit.families.measures import DEVIANCE, Measure, concordance
+from surefit.families.measures import BRIER, DEVIANCE, MEAN_DEVIANCE, Figure, Measure, concordance
 from surefit.kernels.survival import risk_sets
 
 
@@ -35,7 +35,7 @@ class Binomial(GLM):
     link = Logit()
     words = Words(
         scale="the log odds", ratio="Odds ratio", mean="probability",
-        events="rows of the rarer class",
+        events="rows of the rarer class", total="cases",
         residuals="Each class forms a band. Rows far from zero are those that the model finds "
         "surprising.",
     )  # fmt: skip
@@ -44,13 +44,17 @@ class Binomial(GLM):
         Measure("auc", "AUC", auc, True),
         Measure("error", "error rate", error_rate),
     )
-    plots = ("calibration",)
+    figures = MEAN_DEVIANCE, Figure("auc", "AUC", auc, True, limits=(0, 1)), BRIER
+    plots = ("calibration", "roc")
     predictions = ("class",)
     n_classes = 2
 
     @property
     def title(self) -> str:
         return "binomial (logistic)"
+
+    def log_likelihood(self, loss: Loss, eta: Floats, total_weight: float) -> float:
+        return -total_weight * loss.mean_deviance(eta) / 2
 
     def read(self, y: Any, strata: Any = None) -> Outcome:
         classes, codes = as_labels("y", super().read(y, strata).y)

@@ -14,7 +14,7 @@ from surefit.families.base import Family, Outcome, Words
 from surefit.families.baseline import Baseline
 from surefit.families.links import Log
 from surefit.families.loss import Evaluation, Loss
-from surefit.families.measures import DEVIANCE, Measure, concordance
+from surefit.families.measures import DEVIANCE, Figure, Measure, concordance
 from surefit.kernels.survival import RiskSets, hessian_trace, risk_set_means, risk_sets, sum_hazards
 
 TIES = ("efron", "breslow")
@@ -60,9 +60,11 @@ class Cox(Family):
         "Maximum partial likelihood", "mean partial deviance", "the log hazard", "Hazard ratio",
         "relative hazard", "events",
         "Above zero are events that came sooner than predicted; below it, rows that lasted longer.",
+        "events",
     )  # fmt: skip
     measures = DEVIANCE, Measure("concordance", "concordance", _concordance, True)
-    plots = predictions = ("survival",)
+    figures = (Figure("concordance", "Concordance", _concordance, True, limits=(0, 1)),)
+    plots, predictions = ("survival", "hazards"), ("survival",)
     n_columns, has_intercept = 2, False
 
     def __post_init__(self) -> None:
@@ -72,6 +74,11 @@ class Cox(Family):
     @property
     def title(self) -> str:
         return f"Cox proportional hazards, with {self.ties.title()}'s rule for ties"
+
+    def log_likelihood(self, loss: Any, eta: Floats, total_weight: float) -> float:
+        """The partial one. The loss's risk sets hold weights that sum to 1."""
+        mean = loss.mean_deviance(eta) / 2 + loss._least_loss
+        return -total_weight * float(mean + loss.weights @ loss.y * np.log(total_weight))
 
     def read(self, y: Any, strata: Any = None) -> Survival:
         table = as_numbers("y", y)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -32,3 +33,31 @@ def concordance(sets: RiskSets, risk: Floats, weights: Floats) -> float:
 
 
 DEVIANCE = Measure("deviance", "", mean_deviance)
+
+
+@dataclass(frozen=True)
+class Figure(Measure):
+    """A measure that is reported. `shown` makes it from the means of `of` over some folds, for the
+    model and for one with no predictors."""
+
+    shown: Callable[[Any, Any], Any] = lambda own, null: own
+    limits: tuple[float, float] = (0.0, np.inf)
+
+
+def _squared_error(loss: Any, eta: Floats) -> float:
+    return float(loss.weights @ (loss.y - loss.family.link.mean(eta)) ** 2)
+
+
+def _absolute_error(loss: Any, eta: Floats) -> float:
+    return float(loss.weights @ np.abs(loss.y - loss.family.link.mean(eta)))
+
+
+def _explained(own: Any, null: Any) -> Any:
+    return (null - own) / np.where(null > 0, null, np.inf)
+
+
+MEAN_DEVIANCE = Figure("deviance", "Mean deviance", mean_deviance)
+RMSE = Figure("rmse", "RMSE", _squared_error, shown=lambda own, null: np.sqrt(own))
+MAE = Figure("mae", "Mean absolute error", _absolute_error)
+R_SQUARED = Figure("r2", "R squared", _squared_error, shown=_explained, limits=(-np.inf, 1))
+BRIER = Figure("brier", "Brier score", _squared_error, limits=(0, 1))

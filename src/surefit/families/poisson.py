@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from surefit.arrays import Floats
 from surefit.families.base import Words
 from surefit.families.glm import GLM
 from surefit.families.links import Log
+from surefit.families.loss import Loss
+from surefit.families.measures import MAE, MEAN_DEVIANCE, RMSE
 
 # Beyond this a mean is hopeless in any case, and sums of its square still do not overflow.
 LARGEST_ETA = 300
@@ -23,12 +26,17 @@ class Poisson(GLM):
         scale="log expected {}", ratio="Rate ratio", mean="count", events="rows or counts",
         residuals="If many lie beyond 2 to either side, the counts are overdispersed.",
     )  # fmt: skip
+    figures = MEAN_DEVIANCE, RMSE, MAE
     plots = ("calibration",)
     has_dispersion, least_dispersion = True, 1.0
 
     @property
     def title(self) -> str:
         return "Poisson, with a log link"
+
+    def log_likelihood(self, loss: Loss, eta: Floats, total_weight: float) -> float:
+        saturated = special.xlogy(loss.y, loss.y) - loss.y - special.gammaln(loss.y + 1)
+        return total_weight * float(loss.weights @ saturated - loss.mean_deviance(eta) / 2)
 
     def fault(self, y: Floats) -> tuple[int, str] | None:
         return (int((y < 0).argmax()), "Counts cannot be negative") if (y < 0).any() else None

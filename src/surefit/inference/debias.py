@@ -15,19 +15,13 @@ from surefit.families.loss import Loss
 from surefit.inference.classical import Estimates
 from surefit.inference.information import score_shares
 from surefit.inference.sandwich import Units
-from surefit.linalg.factor import DEPENDENT, inverse_root
+from surefit.linalg.factor import DEPENDENT
 from surefit.linalg.matrix import TILE, Matrix
-from surefit.objective.base import MANY_COLUMNS
 from surefit.objective.kinds import RowObjective
 from surefit.threads import parallel_map, spans
 
 # Each neighbour costs a pass over X and a row's worth of information; late ones remove little.
 MOST_NEIGHBOURS, ROWS_PER_NEIGHBOUR = 10, 5
-# A predictor that was forced in is the point of the study, and no confounder may be missed. It is
-# adjusted for all others if they take at most this share of the rows. Otherwise its neighbours are
-# as many as the rows allow, and need only this part of the usual gain.
-ALL_CONFOUNDERS, CONFOUNDER_GAIN = 0.75, 0.5
-LEAST_RIDGE = 100 * DEPENDENT
 BLOCK_ENTRIES = 4 * TILE  # of the correlations held at once, so that nothing is p x p
 LEAST_BLOCK = 32  # with fewer columns at once, a pass over X waits on memory
 
@@ -36,40 +30,20 @@ def _dots(left: Floats, right: Floats) -> Floats:
     return np.asarray(np.einsum("ij,ij->i", left, right))
 
 
-def nodewise_residuals(objective: RowObjective, matrix: Matrix, which: Indices) -> Floats:
-    """(len(which), n): each of these unit columns of `matrix`, less what the others predict."""
-    usable, rows = np.flatnonzero(objective.usable), objective.n - objective.options.fit_intercept
-    gain, most = np.log(max(len(usable) - 1, 2)), max(rows // ROWS_PER_NEIGHBOUR, 1)
-    parts, is_forced = (
-        np.empty((len(which), matrix.shape[0])),
-        objective.options.factors[which] == 0,
-    )
-    if not is_forced.all():
-        free = which[~is_forced]
-        parts[~is_forced] = _less_neighbours(matrix, free, rows, gain, min(most, MOST_NEIGHBOURS))
-    if is_forced.any() and len(usable) <= min(ALL_CONFOUNDERS * rows, MANY_COLUMNS):
-        parts[is_forced] = _less_all(matrix, which[is_forced], usable)
-    elif is_forced.any():
-        parts[is_forced] = _less_neighbours(
-            matrix, which[is_forced], rows, CONFOUNDER_GAIN * gain, most
-        )
-    return parts
+def nodewise_residuals(
+    objective: RowObjective, matrix: Matrix, which: Indices, most: int = MOST_NEIGHBOURS
+) -> Floats:
+    """(len(which), n): each unit column of `matrix` less its projection on its neighbours.
 
-
-def _less_all(matrix: Matrix, which: Indices, usable: Indices) -> Floats:
-    """Z G^-1 e_j / G^-1_jj, with a trace of ridge that leaves nothing of a dependent column."""
-    root, kept = inverse_root(matrix.gram(usable) + LEAST_RIDGE * np.eye(len(usable)))
-    own = root[:, np.argsort(kept)[np.searchsorted(usable, which)]]
-    return matrix.fitted(usable[kept], (own / np.sum(own**2, axis=0)).T @ root)
-
-
-def _less_neighbours(matrix: Matrix, which: Indices, rows: int, gain: float, most: int) -> Floats:
-    """The next neighbour is the column most correlated with what is left. It is taken if it gains
-    more than `gain` in log-likelihood; log p is the most expected from p unrelated columns."""
+    The next neighbour is the column most correlated with what is left. It is taken if it gains more
+    log-likelihood than log p, the most expected from that many unrelated columns.
+    """
+    rows = objective.n - objective.options.fit_intercept
+    gain = np.log(max(objective.usable.sum() - 1, 2))
     parts = matrix.columns(which)
     growing = np.arange(len(which))
     bases: list[Floats] = []  # orthonormal for each growing column
-    for step in range(most):
+    for step in range(min(most, max(rows // ROWS_PER_NEIGHBOUR, 1))):
         left = parts[growing]
         squares = _dots(left, left)
         closeness = matrix.screen(left / np.sqrt(squares)[:, None])

@@ -11,8 +11,11 @@ from surefit.inference.information import (
     gradient_variances,
     usual_share,
 )
+from surefit.inference.sandwich import Units
 from surefit.inference.wald import Maximum, maximum_likelihood
-from surefit.objective.kinds import LikelihoodObjective
+from surefit.objective.base import unrestricted
+from surefit.objective.kinds import LikelihoodObjective, RowObjective
+from surefit.selection.noise import strong_columns
 
 # With fewer events than this many times log p, a large effect can pass for chance, and leaving it
 # out draws the others towards zero.
@@ -21,6 +24,7 @@ EVENTS_PER_LOG = 10
 EVENTS_PER_EFFECT = 5
 # Two effects that mask each other may pay only together.
 PATIENCE = 2
+ENOUGH_COLUMNS = 100  # to judge the effect of dependence by
 
 
 def _refusal(reason: str) -> InputError:
@@ -41,20 +45,40 @@ def _most_promising(
     return int(evidence.argmax()), float(evidence.max())
 
 
+def _design_effect(objective: LikelihoodObjective, fit: Evaluation) -> float:
+    """How many times the variance of a typical column's gradient is raised by dependent rows."""
+    units = Units.of(objective.rows, fit.score)
+    if not units.title:
+        return 1.0
+    usable = np.flatnonzero(objective.usable)
+    terms = objective.unweighted.columns(usable[:: len(usable) // ENOUGH_COLUMNS + 1]) * fit.score
+    plain = (terms**2 @ (1 / objective.rows.counts.clip(1))).clip(1e-300)
+    return max(float(np.mean(np.sum(units.sums(terms) ** 2, axis=1) / plain)), 1.0)
+
+
+def least_squares_pilot(objective: RowObjective) -> tuple[Indices, Maximum]:
+    """The same for least squares: the unpenalized columns and the strong ones, without shrinkage."""
+    columns = np.union1d(objective.unpenalized, strong_columns(unrestricted(objective)))
+    columns = columns[objective.usable[columns]]
+    coef = np.linalg.lstsq(objective.matrix.columns(columns).T, objective.response)[0]
+    fit = objective.loss.evaluate(objective.unweighted.fitted(columns, coef[None])[0])
+    return columns, Maximum(coef, fit)
+
+
 def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]:
     """The unpenalized columns, and by forward selection those that each gain 2 log p in deviance:
     the most that any of p useless columns is expected to. Refuses if that is no fair picture."""
     columns, p = objective.unpenalized, int(objective.usable.sum())
-    rows, log_p = 1 / usual_share(objective), np.log(max(p, 3))
-    events = min(effective_events(objective), objective.n)
-    counted = f"{events:,.0f} {objective.family.words.events}"
-    if events < EVENTS_PER_LOG * log_p:
-        needed = np.ceil(EVENTS_PER_LOG * log_p)
-        raise _refusal(
-            f"{p:,} predictors need {needed:.0f} {objective.family.words.events}, not {events:.0f}"
-        )
     if (current := maximum_likelihood(objective, columns)) is None:
         raise _refusal("the unpenalized predictors fit some rows exactly (separation)")
+    inflation, log_p = _design_effect(objective, current.fit), np.log(max(p, 3))
+    rows = 1 / usual_share(objective) / inflation
+    events = min(effective_events(objective), objective.n) / inflation
+    kind = objective.family.words.events
+    counted = f"{events:,.0f} {'independent ' * (inflation > 1)}{kind}"
+    if events < EVENTS_PER_LOG * log_p:
+        needed = np.ceil(EVENTS_PER_LOG * log_p)
+        raise _refusal(f"{p:,} predictors need {needed:.0f} {kind}, and the data amount to {counted}")
     best, lead = (columns, current), 0.0
     while len(columns) < len(best[0]) + PATIENCE:
         if len(best[0]) * EVENTS_PER_EFFECT > events:

@@ -5,24 +5,28 @@ debiased as it is there. But a shrunken fit has the wrong curvatures, and one st
 short. So each step starts from the clear effects at their full size, and allows for their error.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 
 from surefit.arrays import Floats, Indices
 from surefit.families.influence import row_terms
 from surefit.inference.classical import Estimates
+from surefit.inference.confounders import unconfounded
 from surefit.inference.debias import in_blocks, nodewise_residuals
-from surefit.inference.forward import forward_selection
 from surefit.inference.information import dispersion, hessian_dots, least_share, score_shares
 from surefit.inference.sandwich import Units
+from surefit.inference.wald import Maximum
 from surefit.linalg.factor import DEPENDENT, inverse_root
 from surefit.linalg.matrix import Matrix
-from surefit.objective.kinds import LikelihoodObjective
+from surefit.objective.kinds import RowObjective
 
 # Beyond this a row is all but fitted exactly, and its residual is mostly rounding.
 MOST_LEVERAGE = 0.9
 
 
-def _working_matrix(objective: LikelihoodObjective, weights: Floats) -> Matrix:
+def _working_matrix(objective: RowObjective, weights: Floats) -> Matrix:
     """The columns with these weights, and centred and of unit length under them."""
     matrix = objective.unweighted.weighted(weights)
     sums = matrix.column_sums(np.zeros(len(weights)))
@@ -33,14 +37,17 @@ def _working_matrix(objective: LikelihoodObjective, weights: Floats) -> Matrix:
     return matrix.standardized(center, 1 / lengths)
 
 
-def one_step_estimates(objective: LikelihoodObjective, wanted: Indices, robust: bool) -> Estimates:
+def one_step_estimates(
+    objective: RowObjective, pilot: tuple[Indices, Maximum], wanted: Indices, robust: bool
+) -> Estimates:
     """b_j + v'score / v'H z_j, whose variance the family puts at v'Hv / (n (v'H z_j)^2).
 
     b maximizes the likelihood on the clear effects, and H is its Hessian in the linear predictor.
-    v is column j less its projections on its neighbours and on the other clear effects.
+    v is column j less its projections on its neighbours and on the other clear effects. For a
+    column that was forced in, all others count as neighbours, as far as the rows allow.
     """
     loss = objective.loss
-    clear, (slopes, fit) = forward_selection(objective)
+    clear, (slopes, fit) = pilot
     start = np.zeros(objective.p)
     start[clear] = slopes
     matrix = _working_matrix(objective, loss.neighbour_weights(fit))
@@ -62,9 +69,8 @@ def one_step_estimates(objective: LikelihoodObjective, wanted: Indices, robust: 
         recipes[row] -= (recipes[row, own] / inverse[own, own])[:, None] * inverse[own]
         return np.asarray(parts - recipes @ basis)
 
-    def correct(which: Indices) -> None:
-        parts = nodewise_residuals(objective, matrix, which) * inverse_root_weights
-        parts = less_pilot_columns(which, parts)
+    def correct(own_part: Callable[..., Floats], which: Indices) -> None:
+        parts = less_pilot_columns(which, own_part(objective, matrix, which) * inverse_root_weights)
         information = hessian_dots(loss, fit, parts, parts)
         is_determined = information > DEPENDENT * fit.curvature.sum()
         rates = hessian_dots(loss, fit, parts, objective.unweighted.columns(which))
@@ -76,5 +82,7 @@ def one_step_estimates(objective: LikelihoodObjective, wanted: Indices, robust: 
         coef = objective.multiplier[which] * start[which] + steps * (parts @ fit.score)
         estimates.fill(which, coef, steps, found, least_share(objective, scale) if robust else None)
 
-    in_blocks(correct, matrix, wanted)
+    is_forced = objective.options.factors[wanted] == 0
+    in_blocks(partial(correct, nodewise_residuals), matrix, wanted[~is_forced])
+    in_blocks(partial(correct, unconfounded), matrix, wanted[is_forced])
     return estimates

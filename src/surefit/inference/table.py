@@ -11,6 +11,7 @@ from surefit.checks import as_positive
 from surefit.errors import InputError
 from surefit.inference.classical import Estimates, least_squares_estimates
 from surefit.inference.debias import debiased_estimates
+from surefit.inference.forward import forward_selection, least_squares_pilot
 from surefit.inference.one_step import one_step_estimates
 from surefit.inference.wald import has_rows_enough, wald_estimates
 from surefit.objective.base import Objective
@@ -96,25 +97,30 @@ def _as_columns(columns: Any, p: int) -> Indices:
     return np.unique(given).astype(np.intp)
 
 
+def is_classical(objective: Objective) -> bool:
+    """Whether all columns can be fitted at once, without a penalty."""
+    if isinstance(objective, LikelihoodObjective):
+        return has_rows_enough(objective)
+    return not isinstance(objective, RowObjective) or least_squares_fit(objective) is not None
+
+
 def columns_within(objective: Objective, work: float) -> int:
     """How many columns about `work` multiplications buy. A classical table is all or none."""
     p = objective.p
     if not isinstance(objective, RowObjective):
         return p * (INVERSION_COST * p**3 <= work)
-    if isinstance(objective, LikelihoodObjective):
-        if has_rows_enough(objective):
-            return p * (HESSIANS * len(objective.response) * p**2 <= work)
-    elif least_squares_fit(objective):
-        return p * ((INVERSION_COST * p + len(objective.response)) * p**2 <= work)
-    return min(int(work / (objective.matrix.entries + SEARCH_ROWS * (objective.n + p))), p)
+    n, passes = len(objective.response), 1 if objective.family.is_quadratic else HESSIANS
+    if is_classical(objective):
+        return p * ((INVERSION_COST * p + passes * n) * p**2 <= work)
+    return min(int(work / (objective.matrix.entries + SEARCH_ROWS * (n + p))), p)
 
 
 def _likelihood_estimates(
     objective: LikelihoodObjective, wanted: Indices, unpenalized: bool, robust: bool
 ) -> tuple[Estimates, str]:
-    if (unpenalized or has_rows_enough(objective)) and (found := wald_estimates(objective, robust)):
+    if (unpenalized or is_classical(objective)) and (found := wald_estimates(objective, robust)):
         return found, MAXIMUM_LIKELIHOOD
-    return one_step_estimates(objective, wanted, robust), DEBIASED
+    return one_step_estimates(objective, forward_selection(objective), wanted, robust), DEBIASED
 
 
 def _gaussian_estimates(
@@ -122,11 +128,7 @@ def _gaussian_estimates(
 ) -> tuple[Estimates, str]:
     """Least squares wherever it leaves enough df. It is what debiasing any fit comes to when all
     other columns are projected out."""
-    if (
-        unpenalized
-        or not isinstance(objective, RowObjective)
-        or least_squares_fit(objective) is not None
-    ):
+    if unpenalized or is_classical(objective):
         too_wide = not isinstance(objective, GramObjective) and objective.usable.sum() > objective.n
         exact = None if too_wide else least_squares_estimates(objective, robust)
         if exact is not None:
@@ -138,7 +140,13 @@ def _gaussian_estimates(
             f"The model spends {df:.4g} degrees of freedom on {objective.n} rows, which "
             'leaves none to measure error by. Use a larger lambda, or penalty="lasso".'
         )
-    return debiased_estimates(objective, coef, df, wanted, robust), DEBIASED
+    forced = np.intersect1d(wanted, objective.unpenalized)
+    found = debiased_estimates(objective, coef, df, np.setdiff1d(wanted, forced), robust)
+    if len(forced):
+        adjusted = one_step_estimates(objective, least_squares_pilot(objective), forced, robust)
+        found.coef[forced], found.se[forced] = adjusted.coef[forced], adjusted.se[forced]
+        found.df[forced] = np.minimum(adjusted.df[forced], found.residual_df)
+    return found, DEBIASED
 
 
 @serial_blas()

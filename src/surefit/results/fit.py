@@ -1,18 +1,23 @@
 """A predictor, with how it was chosen and how well it does."""
 
-from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Annotated, Any, Self
 
 import numpy as np
 
 from surefit.arrays import Floats, MaybeInfinite, SavedAs
+from surefit.design.extent import Extent
 from surefit.errors import InputError
-from surefit.inference.mfdr import marginal_fdr
-from surefit.inference.stability import selects, stability
+from surefit.inference.stability import stability
 from surefit.inference.table import inference
+from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective
 from surefit.objective.rows import Rows
 from surefit.penalties import SavedPenalty
+from surefit.performance.estimates import Performance, from_training_error
+from surefit.results.figures import Assessment, Figures, stamp_of
 from surefit.results.path import SolvedPath
 from surefit.results.predictor import Predictor
 from surefit.results.tables import Frequencies, Intervals, intervals_table, positions_of
@@ -24,6 +29,10 @@ from surefit.selection.curves import Curve, curve_on_df, estimate_df
 from surefit.selection.noise import noise_of
 from surefit.selection.tuning import Tuning
 from surefit.solvers.paths import unscaled
+from surefit.solvers.procedure import Procedure
+from surefit.solvers.solution import Solution
+
+UNSAVED = SavedAs(None, lambda _: None, lambda _: None)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -35,6 +44,8 @@ class Fit(Predictor):
     n_rows: int
     mean_weight: float
     scales: Floats
+    y_total: float | None = None
+    forced: tuple[int, ...] = ()
 
     kkt: MaybeInfinite
     converged: bool
@@ -54,8 +65,6 @@ class Fit(Predictor):
     noise_method: str
     training_error: float
     null_error: float
-    mfdr: float | None = None
-    mfdr_is_trusted: bool = True
 
     criterion: str | None = None
     reason: str = ""
@@ -63,16 +72,78 @@ class Fit(Predictor):
     comparison: tuple[Candidate, ...] = ()
     cautions: tuple[str, ...] = ()
 
-    path: Annotated[SolvedPath | None, SavedAs(None, lambda _: None, lambda _: None)] = None
+    kept: Figures = field(default_factory=Figures)  # once the data are gone
+    path: Annotated[SolvedPath | None, UNSAVED] = None
+    assessment: Annotated[Assessment | None, UNSAVED] = None
 
-    def training(self, purpose: str) -> SolvedPath:
-        """`path`, or an error that says that `purpose` needs it."""
-        if self.path is None:
+    @property
+    def figures(self) -> Figures | Assessment:
+        return self.assessment or self.kept
+
+    @property
+    def performance(self) -> Performance:
+        """The family's usual measures, estimated for new rows."""
+        if (found := self.figures.performance) is not None:
+            return found
+        if self.distribution.is_quadratic:
+            return from_training_error(self.training_error, self.null_error, self.df, self.n_rows)
+        return Performance(method="The file holds no such figures. Fit the model again.")
+
+    @property
+    def log_likelihood(self) -> float:
+        """Of the training rows, at these coefficients."""
+        return self.figures.log_likelihood
+
+    @property
+    def dispersion(self) -> float:
+        """How many times its mean a count's variance is."""
+        return self.figures.dispersion
+
+    @property
+    def mfdr(self) -> float | None:
+        """The marginal false discovery rate of the whole model."""
+        return self.figures.mfdr
+
+    @property
+    def mfdr_is_trusted(self) -> bool:
+        """False if that rate fell again after passing 50% earlier on the path."""
+        return self.figures.mfdr_is_trusted
+
+    def assessed(self, purpose: str) -> Assessment:
+        """`assessment`, or an error that says that `purpose` needs the training data."""
+        if self.assessment is None:
             raise InputError(
                 f"{purpose} needs the training data, which a loaded model does not hold. Use the "
                 "model that `fit` returned."
             )
+        if self.assessment.stamp:
+            self.assessment.rows(purpose)
+        return self.assessment
+
+    def training(self, purpose: str) -> SolvedPath:
+        """`path`, or the same error."""
+        self.assessed(purpose)
+        assert self.path is not None
         return self.path
+
+    def without_data(self) -> Self:
+        """The model without its path, which refers to the training data. Its pickle is small.
+
+        Returns
+        -------
+        Model
+            With all the figures that `save` keeps.
+
+        Examples
+        --------
+        >>> pickle.dumps(model.without_data())  # doctest: +SKIP
+        """
+        kept = self.assessment.saved() if self.assessment else self.kept
+        return replace(self, path=None, assessment=None, kept=kept)
+
+    def repeating(self, again: Callable[[Objective], Solution], **more: Any) -> Self:
+        """The same fit, whose lambda `again` would choose on other rows."""
+        return replace(self, assessment=replace(self.assessed("It"), again=again, **more))
 
 
 def intervals(fit: Fit, level: float = 0.95, columns: Any = None, robust: bool = True) -> Intervals:
@@ -95,6 +166,18 @@ def training_predictor(fit: Predictor, rows: Rows) -> Floats:
     return np.asarray(linear + fit.intercept + rows.offset)
 
 
+def _chosen_again(again: Callable[[Objective], Choice], objective: Objective) -> Solution:
+    choice = again(objective)
+    return choice.solution[choice.index : choice.index + 1]
+
+
+def _best_sparse(fit: Fit, choice: Choice) -> tuple[Procedure, float] | None:
+    sign = -1 if fit.distribution.measure(choice.curve.measure).is_agreement else 1
+    rows = [row for row in choice.comparison if row.penalty.selects and np.isfinite(row.score)]
+    best = min(rows, key=lambda row: sign * row.score, default=None)
+    return None if best is None else (Procedure(best.penalty), best.lam)
+
+
 def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
     """The fit of a choice that was made on this path."""
     fit, curve = fit_at(path, choice.index, tuning), choice.curve
@@ -103,6 +186,7 @@ def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
         fit = replace(
             fit, risk=risk, risk_se=se, risk_criterion=curve.criterion, measure=curve.measure
         )
+    fit = fit.repeating(partial(_chosen_again, getattr(choice, 'again', None)), sparse=_best_sparse(fit, choice))
     return replace(
         fit,
         criterion=curve.criterion,
@@ -120,11 +204,13 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
     sure = curve_on_df(objective, point, spent, SURE(), tuning.noise_variance)
     noise = noise_of(objective, tuning.noise_variance)
     coef, intercept = unscaled(objective, point)
-    chance = None
-    if selects(objective, penalty, lam):
-        chance = marginal_fdr(objective, penalty, path.solution[: index + 1])
+    coef, df = path.widened(coef[0]), float(spent.df[0])
+    assessment = Assessment(
+        objective, path.procedure, path.solution[: index + 1], coef.copy(), df, tuning,
+        stamp_of(objective),
+    )  # fmt: skip
     fit = Fit(
-        coef=path.widened(coef[0]),
+        coef=coef,
         intercept=float(intercept[0]),
         names=path.names,
         distribution=objective.family,
@@ -142,7 +228,7 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
         gamma_threshold=penalty.least_gamma(least_eigenvalue(objective))
         if penalty.concavity
         else 0.0,
-        df=float(spent.df[0]),
+        df=df,
         df_se=float(spent.se[0]),
         df_method=spent.method,
         risk=float(sure.values[0]),
@@ -151,16 +237,20 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
         noise_variance=noise.variance * objective.mean_weight,
         noise_method=noise.method,
         scales=path.scales,
+        extent=Extent.of(objective, coef),
         training_error=max(float(point.errors[0]), 0.0),
         null_error=objective.null_error,
         source=path.source,
-        mfdr=float(chance.rate[index]) if chance else None,
-        mfdr_is_trusted=chance is None or chance.is_trusted(index),
+        forced=tuple(objective.unpenalized.tolist()) if lam else (),
         stop_reason=path.stop_reason,
         path=path,
+        assessment=assessment,
     )
     if not isinstance(objective, RowObjective):
         return fit
     rows, has_baseline = objective.rows, not objective.family.has_intercept
     baselines = objective.loss.baselines(training_predictor(fit, rows)) if has_baseline else ()
-    return replace(fit, has_offset=fit.has_offset or bool(rows.offset.any()), baselines=baselines)
+    return replace(
+        fit, has_offset=fit.has_offset or bool(rows.offset.any()), baselines=baselines,
+        y_total=float(rows.y @ (rows.counts * (rows.weights > 0))),
+    )  # fmt: skip

@@ -11,13 +11,15 @@ import numpy as np
 from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
+from surefit.arrays import Floats
 from surefit.errors import InputError
 from surefit.families import FAMILIES
 from surefit.io.writing import write_text
+from surefit.results.figures import Figures
 from surefit.results.fit import Fit
 
 FORMAT, VERSION = "surefit-model", 2
-UNSAVED: Any = {"path": True, "curve": {"fold_scores"}}
+UNSAVED: Any = {"path": True, "assessment": True, "curve": {"fold_scores"}}
 
 
 @cache
@@ -35,10 +37,11 @@ def as_json(value: Any) -> Any:
 
 def save(fit: Fit, file: str | os.PathLike[str]) -> None:
     try:
-        saved = _adapter().dump_python(fit, exclude=UNSAVED)
+        saved = _adapter().dump_python(fit.without_data(), exclude=UNSAVED)
     except PydanticSerializationError as error:
         raise error.__cause__ or error from None
     family = saved.pop("distribution")
+    saved |= saved.pop("kept")
     record = {
         "format": FORMAT,
         "version": VERSION,
@@ -50,11 +53,43 @@ def save(fit: Fit, file: str | os.PathLike[str]) -> None:
     write_text(file, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def _with_family(record: dict[str, Any]) -> dict[str, Any]:
-    """A family's name and its parameters are keys of the file itself."""
+def _nested(record: dict[str, Any]) -> dict[str, Any]:
+    """The family's name and parameters, and the figures, are keys of the file itself."""
     kind = FAMILIES.get(str(record.get("family")))
     parameters = {one.name: record.get(one.name) for one in fields(kind)} if kind else {}
-    return record | {"distribution": {"name": record.get("family"), "parameters": parameters}}
+    return record | {
+        "distribution": {"name": record.get("family"), "parameters": parameters},
+        "kept": {one.name: record[one.name] for one in fields(Figures) if one.name in record},
+    }
+
+
+def _lengths(value: object) -> set[int]:
+    """Of the arrays among a dataclass's fields."""
+    return {len(one) for one in vars(value).values() if isinstance(one, np.ndarray)}
+
+
+def _is_rising(*lists: Floats) -> bool:
+    return all(len(one) and np.isfinite(one).all() and (np.diff(one) >= 0).all() for one in lists)
+
+
+def _figure_faults(fit: Fit) -> dict[str, Any]:
+    found, spread, evidence = fit.kept.performance, fit.kept.spread, fit.kept.evidence
+    terms = spread.terms if spread else ()
+    positions = [*fit.forced, *fit.kept.drifts, *(evidence.columns if evidence else ())]
+    positions += [one.column for one in terms if one.column is not None]
+    return {
+        "a position is not that of a term": not all(0 <= j < len(fit.coef) for j in positions),
+        "the lists of the evidence differ in length": evidence
+        and _lengths(evidence) != {len(evidence.columns)},
+        "the performance does not suit the family": found
+        and not {*found} == {*found.null} <= {one.name for one in fit.distribution.figures},
+        "the spread's lists must rise, and pair up": spread
+        and not (
+            _is_rising(spread.knots, spread.scales, spread.levels, spread.quantiles)
+            and (len(spread.knots), len(spread.levels)) == (len(spread.scales), len(spread.quantiles))
+            and np.diff(spread.knots).all()
+        ),
+    }
 
 
 def _faults(fit: Fit) -> dict[str, Any]:
@@ -72,7 +107,6 @@ def _faults(fit: Fit) -> dict[str, Any]:
         fit.risk,
         fit.risk_se,
     ]
-    lists = [one for one in vars(curve).values() if isinstance(one, np.ndarray)] if curve else []
     strata = max(len(set(source.stratum_labels)), 1) * ("survival" in family.predictions)
     return {
         "names, coef and scales must have one entry for each term": not (
@@ -87,7 +121,7 @@ def _faults(fit: Fit) -> dict[str, Any]:
         ),
         "the encoding does not give the model's names": design
         and (design.names, len(design.means)) != (fit.names, len(fit.coef)),
-        "the lists of the curve differ in length": len({len(one) for one in lists}) > 1,
+        "the lists of the curve differ in length": curve and len(_lengths(curve)) > 1,
         "the curve has no lambdas": curve
         and not (len(curve.lambdas) and (curve.lambdas >= 0).all()),
         "a measure does not suit the family": {fit.measure, (curve or fit).measure}
@@ -103,7 +137,7 @@ def _faults(fit: Fit) -> dict[str, Any]:
             and np.isfinite([*one.hazard, one.reference]).all()
             for one in fit.baselines
         ),
-    }
+    } | _figure_faults(fit)
 
 
 def read_fit(file: str | os.PathLike[str]) -> Fit:
@@ -123,7 +157,7 @@ def read_fit(file: str | os.PathLike[str]) -> Fit:
     try:
         if version not in range(1, VERSION + 1):
             raise ValueError(f"its version is {version!r}")
-        fit = _adapter().validate_json(json.dumps(_with_family(record)), strict=True)
+        fit = _adapter().validate_json(json.dumps(_nested(record)), strict=True)
         if not (fault := next((rule for rule, fails in _faults(fit).items() if fails), "")):
             return fit
     except ValidationError as error:

@@ -1,0 +1,160 @@
+"""A family's usual measures on held-out rows, with their intervals; and calibration."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from surefit.arrays import Floats, Indices
+from surefit.performance.held_out import HeldOut
+
+LEVEL = 0.95
+GROUPS = 10
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Performance(Mapping[str, float]):
+    """How well a model is expected to predict new rows: a mapping from measure to estimate.
+
+    Attributes
+    ----------
+    intervals : dict
+        For each measure, the ends of its 95% interval, where it has one.
+    null : dict
+        The same measures for a model with no predictors.
+    beats_null : bool or None
+        Whether the 95% interval for the gain in the first measure lies above 0, if that is known.
+    method : str
+        How the estimates were made, or why there are none.
+    """
+
+    estimates: dict[str, float] = field(default_factory=dict)
+    intervals: dict[str, tuple[float, float]] = field(default_factory=dict)
+    null: dict[str, float] = field(default_factory=dict)
+    beats_null: bool | None = None
+    method: str = ""
+
+    def __getitem__(self, name: str) -> float:
+        return self.estimates[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.estimates)
+
+    def __len__(self) -> int:
+        return len(self.estimates)
+
+    def __repr__(self) -> str:
+        return "{" + ", ".join(f"{name!r}: {value:.4g}" for name, value in self.items()) + "}"
+
+
+def _margin(values: Floats) -> float:
+    """Half of an interval's width, from an estimate's values without each fold in turn."""
+    count, size = len(values), np.abs(values).max() or 1.0
+    se = size * np.std(values / size) * np.sqrt(count - 1)
+    return float(special.stdtrit(count - 1, (1 + LEVEL) / 2) * se)
+
+
+def performance_of(held: HeldOut) -> Performance:
+    """Each measure is the weighted mean of the folds', so that a measure of ranks never compares
+    the predictions of two fits. Its interval is the jackknife's over the folds."""
+    losses = [held.loss(fold) for fold in held.folds]
+    sizes = np.array([held.whole.shares[fold.rows] @ fold.counts for fold in held.folds])
+    # Folds that hold a row several times, as repeated ones do, are no more evidence than one round.
+    pooled = held.pooled()
+    rounds = max(pooled.counts.sum() / held.whole.counts[held.whole.weights > 0].sum(), 1)
+    estimates, intervals, null, gains = {}, {}, {}, []
+    for figure in held.family.figures:
+        scores = np.array(
+            [
+                [figure.of(loss, fold.eta), figure.of(loss, fold.null)]
+                for loss, fold in zip(losses, held.folds, strict=True)
+            ]
+        )
+        known = np.isfinite(scores).all(axis=1)
+        if not known.any():
+            continue
+        scores, weights = scores[known], sizes[known]
+        own, plain = weights @ scores / weights.sum()
+        name, shown = figure.name, figure.shown
+        estimates[name], null[name] = float(shown(own, plain)), float(shown(plain, plain))
+        if len(scores) > 2:
+            rest = (weights @ scores - weights[:, None] * scores) / (weights.sum() - weights)[:, None]
+            margin = _margin(shown(*rest.T)) * np.sqrt(rounds)
+            low, high = np.clip(estimates[name] + np.array([-margin, margin]), *figure.limits)
+            intervals[name] = float(low), float(high)
+            sign = 1 if figure.is_agreement else -1
+            gains.append(sign * (own - plain) > _margin(rest[:, 0] - rest[:, 1]) * np.sqrt(rounds))
+    return Performance(estimates, intervals, null, bool(gains[0]) if gains else None, held.method)
+
+
+def from_training_error(error: float, null_error: float, df: float, n: int) -> Performance:
+    """Of least squares without its rows, by generalized cross-validation."""
+    if not df <= n - 1:
+        return Performance(method="The fit leaves no degrees of freedom to measure its error by.")
+    own, plain = error / (1 - df / n) ** 2, null_error / (1 - min(df, 1) / n) ** 2
+    estimates, null = (
+        {"rmse": float(np.sqrt(one)), "r2": 1 - one / plain if plain else 0.0} for one in (own, plain)
+    )
+    return Performance(estimates, {}, null, None, "the training error and df (GCV)")
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """Held-out rows in up to ten groups, from the lowest predictions to the highest.
+
+    Attributes
+    ----------
+    predicted, observed : ndarray
+        Each group's mean prediction and mean response. For Cox they are the expected and the
+        observed events for each row.
+    lower, upper : ndarray
+        The 95% interval around `observed`, for independent rows.
+    slope : float
+        The best multiple of the linear predictor. Below 1 the predictions are too extreme, and
+        above 1 too alike. NaN if they do not vary.
+    """
+
+    predicted: Floats
+    observed: Floats
+    lower: Floats
+    upper: Floats
+    slope: float
+
+
+def groups_of(values: Floats, counts: Floats, most: int) -> Indices:
+    """0, 1, ... by rising value, of about equal counts. Equal values stay together."""
+    edges = np.quantile(values, np.arange(1, most) / most, weights=counts, method="inverted_cdf")
+    return np.asarray(np.unique(np.searchsorted(edges, values), return_inverse=True)[1])
+
+
+def _slope(held: HeldOut) -> float:
+    """By Newton's method, on what the predictors add to a fit without them."""
+    pooled = held.pooled()
+    loss, added, slope = held.loss(pooled), (pooled.eta - pooled.null)[None], 1.0
+    for _ in range(25):
+        fit = loss.evaluate(slope * added[0])
+        if not (information := loss.hessian(fit, added)[0, 0]) > 0:
+            break
+        step = float(added[0] @ fit.score / information)
+        slope += np.clip(step, -1 - abs(slope), 1 + abs(slope))
+        if abs(step) < 1e-8:
+            return float(slope)
+    return np.nan
+
+
+def calibration_of(held: HeldOut) -> Calibration:
+    pooled, family = held.pooled(), held.family
+    loss = held.loss(pooled)
+    if family.has_intercept:
+        means = family.link.mean(pooled.eta)
+    else:
+        means = loss.y - loss.evaluate(pooled.eta - loss.offset).score / loss.weights
+    groups = groups_of(pooled.eta, pooled.counts, min(GROUPS, max(round(pooled.counts.sum()) // 15, 2)))
+    totals = np.bincount(groups, loss.weights)
+    predicted, observed = (np.bincount(groups, loss.weights * one) / totals for one in (means, loss.y))
+    # Around the prediction, so that a group without events still has an interval.
+    squares = loss.weights * loss.shares * (loss.y - means) ** 2
+    margin = special.ndtri((1 + LEVEL) / 2) * np.sqrt(np.bincount(groups, squares)) / totals
+    ends = np.clip([observed - margin, observed + margin], loss.y.min(), loss.y.max())
+    return Calibration(predicted, observed, *ends, _slope(held))

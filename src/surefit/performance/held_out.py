@@ -1,0 +1,208 @@
+"""Predictions for rows that a fit did not see."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from surefit.arrays import Floats, Indices
+from surefit.families import Family
+from surefit.families.loss import Loss
+from surefit.linalg.factor import inverse_root
+from surefit.objective.base import Objective
+from surefit.objective.kinds import RowObjective
+from surefit.performance.shim import Split, splits, training_objective
+from surefit.selection.df import free_columns
+from surefit.selection.tuning import FOLDS, Tuning
+from surefit.solvers.paths import unscaled
+from surefit.solvers.procedure import Procedure
+from surefit.solvers.solution import Solution
+from surefit.threads import parallel_map
+
+# One Newton step stands in for a refit if each coefficient has this many observations, and none of
+# those has more than this leverage.
+ROWS_PER_COEFFICIENT, MOST_LEVERAGE = 10, 0.5
+# A sample of this many rows gives an RMSE to a third of a percent, and an AUC to 0.003.
+MOST_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Some rows, and their linear predictors from fits without them."""
+
+    rows: Indices
+    counts: Floats  # how many observations each stands for
+    eta: Floats
+    null: Floats  # the same from a fit with no predictors
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    family: Family
+    whole: Loss
+    folds: list[Fold]
+    method: str
+
+    def loss(self, fold: Fold) -> Loss:
+        return _on_rows(self.whole, fold.rows, fold.counts)
+
+    def pooled(self) -> Fold:
+        """All folds as one, in which a row may recur."""
+        return Fold(*map(np.concatenate, zip(*(vars(one).values() for one in self.folds), strict=True)))
+
+
+def _on_rows(loss: Loss, rows: Indices, counts: Floats) -> Loss:
+    values = {one.name: getattr(loss, one.name) for one in fields(loss)}
+    taken: Any = {name: one[rows] for name, one in values.items() if isinstance(one, np.ndarray)}
+    return replace(loss, **taken).reweighted(loss.shares[rows] * counts)
+
+
+def _kind(objective: RowObjective, folds: Any) -> str:
+    """What was held out."""
+    if not isinstance(folds, Integral):
+        return "your folds"
+    if objective.rows.order is not None:
+        return "later rows"
+    return "whole clusters" if objective.rows.clusters is not None else "rows"
+
+
+def _null(loss: Loss, training: Floats) -> Floats:
+    if not loss.has_intercept:
+        return loss.offset
+    fit = loss.reweighted(loss.shares * training).evaluate(np.zeros(len(training)))
+    return np.asarray(fit.eta + fit.intercept)
+
+
+def _predictor(objective: RowObjective, trained: Objective, point: Solution) -> Floats:
+    """(n,) for all rows, from the last solution of a fit to some of them."""
+    coef, intercept = unscaled(trained, point[-1:])
+    used = point.columns[coef[0] != 0]
+    coef = coef[:, coef[0] != 0]
+    level = objective.family.has_intercept * (intercept + coef @ objective.center[used])
+    fitted = objective.unweighted.fitted(used, coef / objective.multiplier[used])[0]
+    return np.asarray(fitted + level + objective.rows.offset)
+
+
+def _folds(
+    objective: RowObjective, parts: Sequence[Split], trained: Sequence[Objective],
+    solved: Sequence[Solution],
+) -> list[Fold]:  # fmt: skip
+    found = []
+    for split, one, solution in zip(parts, trained, solved, strict=True):
+        rows, null = np.flatnonzero(split.held), _null(objective.loss, split.training)
+        eta = _predictor(objective, one, solution) if solution.coef[-1:].any() else null
+        found.append(Fold(rows, split.held[rows], eta[rows], null[rows]))
+    return found
+
+
+def by_repeating(
+    objective: RowObjective, again: Callable[[Objective], Solution], folds: Any, seed: int
+) -> HeldOut:
+    """Each fold's model is the last solution that `again` finds on the other rows."""
+    parts = splits(objective, folds, seed)
+
+    def fold(split: Split) -> Fold:
+        trained = training_objective(objective, split)
+        return _folds(objective, [split], [trained], [again(trained)])[0]
+
+    method = f"{_kind(objective, folds)} held out from {len(parts):,} repeats of the whole fit"
+    return HeldOut(objective.family, objective.loss, parallel_map(fold, parts), method)
+
+
+def by_refits(
+    objective: RowObjective, procedure: Procedure, lambdas: Floats, folds: Any, seed: int
+) -> HeldOut:
+    """At the last of `lambdas`. The refits share each pass over X."""
+    parts = splits(objective, folds, seed)
+    trained = [training_objective(objective, split) for split in parts]
+    lambdas = lambdas if procedure.penalty.selects else lambdas[-1:]
+    solved = procedure.paths(objective, lambdas, trained).extend(len(lambdas))
+    method = f"{_kind(objective, folds)} held out from {len(parts):,} refits at this lambda"
+    return HeldOut(objective.family, objective.loss, _folds(objective, parts, trained, solved), method)
+
+
+def _sample(objective: RowObjective, seed: int) -> tuple[Indices, Floats]:
+    """About MOST_ROWS rows, with more of a rare class or of rare events; and the chance of each."""
+    counted = objective.rows.weights > 0
+    sides = [counted, *(counted & (one > 0) for one in objective.family.sides(objective.loss.y).values())]
+    chances = np.max([side * min(MOST_ROWS / side.sum(), 1) for side in sides], axis=0)
+    rows = np.flatnonzero(np.random.default_rng(seed).random(len(counted)) < chances)
+    return rows, chances[rows]
+
+
+def _stepped(
+    loss: Loss, columns: Floats, fitted: Floats, curvatures: Floats, held: Floats,
+    chances: Floats, df: float,
+) -> tuple[Floats, float]:  # fmt: skip
+    """(K, n) linear predictors without each fold, and the largest leverage.
+
+    Leaving out one observation moves the coefficients by (H + D)^-1 z score / (1 - leverage), and
+    `held` has each fold's share of each row. Where the search for `columns` spent more than the
+    leverages' sum, the steps are longer in proportion to `df`.
+    """
+    fit = loss.evaluate(fitted)
+    root, kept = inverse_root(loss.hessian(fit, columns) + np.diag(curvatures))
+    centred = columns[kept]
+    if loss.is_centred:
+        centred -= (centred @ fit.curvature / fit.curvature.sum())[:, None]
+    level = np.full((int(loss.has_intercept), len(fitted)), fit.curvature.sum() ** -0.5)
+    whitened = np.vstack([root @ centred, level])
+    reach = np.einsum("ki,ki->i", whitened, whitened) * fit.curvature
+    leverages = reach * chances / loss.counts.clip(1)
+    pulls = fit.score * chances / (1 - leverages.clip(max=MOST_LEVERAGE))
+    pulls = pulls * (held - (held @ loss.weights)[:, None]) * max(df / (reach.sum() or 1), 1)
+    return fit.eta + fit.intercept - pulls @ whitened.T @ whitened, float(leverages.max())
+
+
+def by_newton_steps(
+    objective: RowObjective, procedure: Procedure, point: Solution, df: float, seed: int
+) -> HeldOut | None:
+    """From the fit itself. None if some row is too influential for one step to describe."""
+    loss, matrix, counts = objective.loss, objective.unweighted, objective.rows.counts
+    is_sampled, of = np.count_nonzero(loss.weights) > 2 * MOST_ROWS, ""
+    if is_sampled:
+        rows, chances = _sample(objective, seed)
+        counts, of = counts[rows] / chances, f"a sample of {len(rows):,} "
+        loss = _on_rows(loss, rows, counts)
+        matrix = replace(matrix.take(rows), root_weights=np.ones(len(rows)))
+        matrix = matrix.standardized(objective.center, objective.multiplier)
+        held = np.eye(FOLDS)[:, np.arange(len(rows)) % FOLDS]
+    else:
+        rows, chances = np.arange(len(counts)), np.ones(len(counts))
+        held = np.array([one.held for one in splits(objective, FOLDS, seed)]) / counts.clip(1)
+    (places, curvatures), active = next(free_columns(objective, procedure.penalty, point)), point.coef[0] != 0
+    fitted = matrix.fitted(point.columns[active], point.coef[:, active])[0]
+    columns = matrix.columns(point.columns[places])
+    eta, leverage = _stepped(loss, columns, fitted, curvatures, held, chances, df)
+    null = _stepped(loss, columns[:0], 0 * fitted, curvatures[:0], held, chances, 0)[0]
+    if leverage > MOST_LEVERAGE and not is_sampled:
+        return None
+    folds = [
+        Fold(rows[some], (share * counts)[some], own[some], plain[some])
+        for share, own, plain in zip(held, eta if active.any() else null, null, strict=True)
+        for some in [np.flatnonzero(share)]
+    ]
+    method = f"{of}rows held out from {len(folds)} approximate refits at this lambda"
+    return HeldOut(objective.family, objective.loss, folds, method)
+
+
+def held_out(
+    objective: RowObjective, procedure: Procedure, solution: Solution, df: float, tuning: Tuning
+) -> HeldOut:
+    """For the last of `solution`, with its penalty and lambda held fixed.
+
+    The folds are the user's, if those say which rows belong together. Otherwise they are dealt
+    afresh, since the model was chosen for doing well on any that tuned it.
+    """
+    folds = FOLDS if isinstance(tuning.folds, Integral) else tuning.folds
+    point, seed = solution[-1:], tuning.seed + 1
+    is_simple = procedure.is_plain and _kind(objective, folds) == "rows"
+    is_simple &= ROWS_PER_COEFFICIENT * (point.sizes[0] + 1) <= objective.n
+    if is_simple and (stepped := by_newton_steps(objective, procedure, point, df, seed)):
+        return stepped
+    found = by_refits(objective, procedure, solution.lambdas, folds, seed)
+    if point.coef.any():
+        return found
+    return replace(found, folds=[replace(one, eta=one.null) for one in found.folds])

@@ -1,0 +1,194 @@
+"""What is said of a fit beyond its coefficients: worked out when first asked for, and saved."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+
+import numpy as np
+
+from surefit.arrays import Floats, MaybeUndefined
+from surefit.errors import InputError
+from surefit.families import GLM
+from surefit.inference.hazards import drift
+from surefit.inference.information import dispersion
+from surefit.inference.mfdr import MarginalFdr, marginal_fdr
+from surefit.inference.stability import selects
+from surefit.objective.base import Objective
+from surefit.objective.kinds import RowObjective, with_rows
+from surefit.penalties import SavedPenalty
+from surefit.performance.estimates import Performance, from_training_error, performance_of
+from surefit.performance.held_out import HeldOut, held_out
+from surefit.performance.spread import Spread, spread_of
+from surefit.results.evidence import Evidence, quick_evidence
+from surefit.selection.tuning import Tuning
+from surefit.solvers.grid import route
+from surefit.solvers.procedure import Procedure
+from surefit.solvers.solution import Solution
+from surefit.threads import serial_blas
+
+MOST_DRIFTS = 20  # of the largest effects are checked for proportional hazards
+STAMP = 32  # rows and columns of X that show whether it has been overwritten
+
+
+@dataclass(frozen=True)
+class Rival:
+    """The best model that selects, beside one that keeps every predictor."""
+
+    penalty: SavedPenalty
+    lam: float
+    size: int
+    value: float  # of the first measure of performance
+
+
+@dataclass(frozen=True, eq=False)
+class Figures:
+    """As they are saved. `Assessment` has the same attributes."""
+
+    performance: Performance | None = None
+    spread: Spread | None = None
+    evidence: Evidence | None = None
+    rival: Rival | None = None
+    drifts: dict[int, float] = field(default_factory=dict)  # p-values, by position
+    dispersion: MaybeUndefined = np.nan
+    log_likelihood: MaybeUndefined = np.nan
+    mfdr: float | None = None
+    mfdr_is_trusted: bool = True
+
+
+def stamp_of(objective: Objective) -> bytes:
+    if not isinstance(objective, RowObjective):
+        return b""
+    n, p = objective.rows.matrix.shape
+    corner = objective.rows.matrix.take(np.arange(0, n, n // STAMP + 1))
+    return corner.columns(np.arange(0, p, p // STAMP + 1)).tobytes()
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """The figures of a fit whose data are at hand. One that cannot be had is None or NaN."""
+
+    objective: Objective
+    procedure: Procedure
+    solution: Solution  # the path down to the fit
+    coef: Floats
+    df: float
+    tuning: Tuning
+    stamp: bytes
+    again: Callable[[Objective], Solution] | None = None  # how lambda was chosen, if it was
+    sparse: tuple[Procedure, float] | None = None  # the best candidate that selects
+
+    def rows(self, purpose: str) -> RowObjective:
+        """The objective, or an error that says that `purpose` needs the rows as they were."""
+        if stamp_of(self.objective) != self.stamp:
+            raise InputError(f"{purpose} needs the rows, and X has changed since the fit. Fit again.")
+        return with_rows(self.objective, purpose)
+
+    def saved(self) -> Figures:
+        return Figures(**{one.name: getattr(self, one.name) for one in fields(Figures)})
+
+    @cached_property
+    def effects(self) -> Floats:
+        """(p,) of one standard deviation."""
+        objective = self.objective
+        return self.coef * np.sqrt(objective.diagonal) / np.where(self.coef, objective.multiplier, 1)
+
+    def predictor(self, purpose: str) -> Floats:
+        """(n,) the linear predictor of the training rows, with offset and intercept."""
+        point = self.solution[-1:]
+        active = point.coef[0] != 0
+        return np.asarray(self.rows(purpose).predictors(point.columns[active], point.coef[:, active])[0])
+
+    @cached_property
+    @serial_blas()
+    def held_out(self) -> HeldOut:
+        objective = self.rows("Holding rows out")
+        return held_out(objective, self.procedure, self.solution, self.df, self.tuning)
+
+    @cached_property
+    def performance(self) -> Performance:
+        objective = self.objective
+        try:
+            return performance_of(self.held_out)
+        except InputError as refusal:
+            if not objective.family.is_quadratic:
+                return Performance(method=f"No rows could be held out. {refusal}")
+        error = max(float(self.solution.errors[-1]), 0.0)
+        return from_training_error(error, objective.null_error, self.df, objective.n)
+
+    @cached_property
+    @serial_blas()
+    def spread(self) -> Spread | None:
+        family = self.objective.family
+        with suppress(InputError):
+            if isinstance(family, GLM) and not family.n_classes:
+                return spread_of(self.rows("It"), family, self.held_out, self.effects)
+        return None
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        if not self.coef.any():
+            return None
+        with suppress(InputError):
+            objective = self.rows("It") if self.stamp else self.objective
+            lam = float(self.solution.lambdas[-1])
+            return quick_evidence(objective, self.coef, self.effects, lam, self.df)
+        return None
+
+    @cached_property
+    @serial_blas()
+    def rival(self) -> Rival | None:
+        if self.sparse is None or self.procedure.penalty.selects:
+            return None
+        procedure, lam = self.sparse
+        with suppress(InputError, StopIteration):
+            objective = self.rows("It")
+            solution = procedure.solve(objective, route(objective, procedure.penalty, np.array([lam])))
+            size = int(solution.sizes[-1])
+            found = performance_of(held_out(objective, procedure, solution, 0, self.tuning))
+            return Rival(procedure.penalty, lam, size, next(iter(found.values())))
+        return None
+
+    @cached_property
+    def drifts(self) -> dict[int, float]:
+        largest = np.argsort(-np.abs(self.effects))[: min(MOST_DRIFTS, np.count_nonzero(self.coef))]
+        with suppress(InputError):
+            if "hazards" in self.objective.family.plots and len(largest):
+                found = drift(self.rows("It"), self.predictor("It"), largest).p_values
+                return dict(zip(largest.tolist(), found.tolist(), strict=True))
+        return {}
+
+    @cached_property
+    def dispersion(self) -> float:
+        family = self.objective.family
+        with suppress(InputError):
+            if family.has_dispersion and not family.is_quadratic:
+                objective = self.rows("It")
+                fit = objective.loss.evaluate(self.predictor("It") - objective.rows.offset)
+                return dispersion(objective, fit, self.df)
+        return np.nan
+
+    @cached_property
+    def log_likelihood(self) -> float:
+        with suppress(InputError):
+            objective = self.rows("It")
+            total = float(objective.rows.weights.sum())
+            return objective.family.log_likelihood(objective.loss, self.predictor("It"), total)
+        return np.nan
+
+    @cached_property
+    def _chance(self) -> MarginalFdr | None:
+        objective, penalty = self.objective, self.procedure.penalty
+        with suppress(InputError):
+            if selects(objective, penalty, float(self.solution.lambdas[-1])):
+                objective = objective if objective.family.is_quadratic else self.rows("It")
+                return marginal_fdr(objective, penalty, self.solution)
+        return None
+
+    @property
+    def mfdr(self) -> float | None:
+        return None if self._chance is None else float(self._chance.rate[-1])
+
+    @property
+    def mfdr_is_trusted(self) -> bool:
+        return self._chance is None or self._chance.is_trusted(len(self.solution) - 1)
