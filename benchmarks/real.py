@@ -189,9 +189,8 @@ def cached_peer(task: Task, frame: pd.DataFrame, seed: int, renew: bool) -> list
 
 def stated_error(model: sf.Model) -> float:
     """What the model expects its test error to be. Cox deviances of unlike samples differ."""
-    if model.family == "cox":
-        return np.nan
-    return model.risk + (model.noise_variance if model.risk_criterion == "sure" else 0)
+    found = model.performance
+    return found["rmse"] ** 2 if "rmse" in found else found.get("deviance", np.nan)
 
 
 def run_surefit(task: Task, frame: pd.DataFrame, seed: int, **options) -> list[float]:

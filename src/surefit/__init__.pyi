@@ -9,6 +9,7 @@ from .model import InferenceTable as InferenceTable
 from .model import Model as Model
 from .model import Path as Path
 from .model import StabilityTable as StabilityTable
+from .model import Validation as Validation
 from .model import load as load
 from .penalties import MCP as MCP
 from .penalties import SCAD as SCAD
@@ -17,6 +18,7 @@ from .penalties import Lasso as Lasso
 from .penalties import LeastSquares as LeastSquares
 from .penalties import Penalty as Penalty
 from .penalties import Ridge as Ridge
+from .performance.estimates import Performance as Performance
 from .selection.blackbox import sure as sure
 from .selection.criteria import Criterion as Criterion
 from .selection.criteria import InformationCriterion as InformationCriterion

@@ -1,19 +1,25 @@
 """What users get back: the results, with the methods that show and save them."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
+from surefit.arrays import Floats
 from surefit.errors import InputError
 from surefit.io.writing import require_writable, write_text
 from surefit.options import TuningOptions, declared, takes
+from surefit.report import wording
 from surefit.results import fit as fits
+from surefit.results import validation
 from surefit.results.fit import Fit
 from surefit.results.path import SolvedPath
 from surefit.results.tables import Frequencies, Intervals, PredictorTable
-from surefit.selection.choice import choose
+from surefit.results.validation import Validated
+from surefit.selection.choice import Candidate, choose
 from surefit.selection.tuning import as_tuning
 from surefit.solvers.grid import GridRequest, as_grid_request
 from surefit.solvers.solution import joined
@@ -22,24 +28,88 @@ from surefit.threads import serial_blas
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+    from surefit.report.listings import Listing
 
-class Shown(PredictorTable):
+
+class Shown(ABC):
+    """What prints as a table, in a terminal and in a notebook."""
+
+    @abstractmethod
+    def _listing(self, most: int | None) -> "Listing": ...
+
     def summary(self, most: int | None = 40) -> str:
-        """The table as text, with the `most` leading predictors."""
-        from surefit.report.summary import summarize_table
+        """The table as text, with at most `most` predictors.
 
-        return summarize_table(self, most)
+        Returns
+        -------
+        str
+        """
+        from surefit.report.summary import as_text
+
+        return as_text(self._listing(most))
 
     def __repr__(self) -> str:
         return str(self.summary())
 
     def _repr_html_(self) -> str:
-        from surefit.report.html import notebook_table
+        from surefit.report.html import notebook_listing
 
-        return notebook_table(self)
+        return notebook_listing(self._listing(20))
 
 
-class InferenceTable(Shown, Intervals):
+class ShownByPredictor(Shown, PredictorTable):
+    def _listing(self, most: int | None) -> "Listing":
+        from surefit.report.listings import listing
+
+        return listing(self, most)
+
+
+class Comparison(Shown, tuple[Candidate, ...]):
+    """Each penalty that was tried: its `penalty`, `lam`, `score`, `se` and whether `chosen`."""
+
+    score: tuple[str, bool]  # its name, and whether higher is better
+
+    def _listing(self, most: int | None) -> "Listing":
+        from surefit.report.answers import comparison_listing
+
+        return comparison_listing(self, *self.score)
+
+
+class Validation(Shown, Validated):
+    """What happened when the whole fit was repeated without each fold in turn.
+
+    Attributes
+    ----------
+    performance : Performance
+        The family's measures on the held-out rows, with their `intervals`.
+    predictions : ndarray of shape (n,)
+        As from `predict`, for the rows that the model was fitted on, each from a fit that did not
+        see it. NaN for a row that was never held out, as the earliest of rows in time are not.
+    calibration : Calibration
+        `predicted` and `observed` means by group, and the calibration `slope`.
+    distribution : Family
+    """
+
+    def _listing(self, most: int | None) -> "Listing":
+        from surefit.report.answers import validation_listing
+
+        return validation_listing(self)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the calibration, on `ax` or a new figure.
+
+        Returns
+        -------
+        Axes
+        """
+        from surefit.report.held_out import draw_calibration
+
+        family = self.distribution
+        mean = family.words.mean if family.has_intercept else "events for each row"
+        return draw_calibration(self.calibration, mean, ax)
+
+
+class InferenceTable(ShownByPredictor, Intervals):
     """For each predictor, an estimate free of shrinkage, with its interval and evidence.
 
     Attributes
@@ -60,6 +130,11 @@ class InferenceTable(Shown, Intervals):
         The same figures for the intercept, unless the method is debiasing.
     method : str
         "least squares", "maximum likelihood" or "debiased".
+    robust, units : bool, str
+        Whether the standard errors come from the residuals, and the clusters or blocks of time that
+        they allow for.
+    df, residual_df : ndarray, float
+        The degrees of freedom of each interval's t distribution, and the most that they can be.
     """
 
     def plot(self, ax: "Axes | None" = None, most: int = 20) -> "Axes":
@@ -69,7 +144,7 @@ class InferenceTable(Shown, Intervals):
         return draw_intervals(self, ax, most)
 
 
-class StabilityTable(Shown, Frequencies):
+class StabilityTable(ShownByPredictor, Frequencies):
     """How often each predictor is selected on half of the rows.
 
     Attributes
@@ -94,6 +169,18 @@ class Model(Fit):
         The name of each coefficient.
     scales : ndarray of shape (p,)
         The standard deviation of each predictor.
+    performance : Performance
+        A mapping of the family's usual measures, estimated for new rows: rmse, mae and r2;
+        deviance, auc and brier; deviance and mae; or concordance. Its `intervals`, `null` and
+        `method` say how sure they are, what no predictors would give, and where they come from.
+    log_likelihood : float
+        Of the training rows at these coefficients; for Cox the partial one.
+    dispersion : float
+        For counts, Pearson's statistic over the residual df, and at least 1. Otherwise NaN.
+    forced : tuple of int
+        The positions of the predictors with a penalty factor of 0.
+    y_total : float or None
+        The sum of the response: the number of cases or events, or the total count.
     family : str
         The name of the family; `distribution` is the `Family` itself.
     classes : tuple
@@ -123,8 +210,9 @@ class Model(Fit):
     df, df_se, df_method
         The degrees of freedom, intercept included; their standard error; and how they were found.
     risk, risk_se, risk_criterion, measure
-        The estimated risk, its standard error, and what it is. For "sure" it is the squared error
-        in the mean, for "aic" (deviance + 2 df) / n, and otherwise `measure` on a new response.
+        The score that chose the model, its standard error, and what it is. To know how well the
+        model predicts, read `performance`. For "sure" it is the squared error in the mean, if that
+        is linear; for "aic" (deviance + 2 df) / n; and otherwise `measure` on a new response.
     noise_variance, noise_method
         The variance of the noise in a row of weight 1, and how it was estimated.
     training_error, null_error : float
@@ -137,11 +225,14 @@ class Model(Fit):
     curve : Curve or None
         The criterion along the path.
     comparison : tuple of Candidate
-        Each penalty that was tried, at its best lambda.
+        Each penalty that was tried, at its best lambda. It prints as a table.
     cautions : tuple of str
         What in the data may have spoiled the fit, each with the way out.
     path : Path or None
         The path that it lies on, which refers to the training data. None after `load`.
+    figures, assessment, kept
+        Where `performance` and the like are worked out when first asked for, and kept once the
+        data are gone. These may change between versions.
 
     Examples
     --------
@@ -154,19 +245,102 @@ class Model(Fit):
     @classmethod
     def of(cls, fit: Fit) -> Self:
         """The same fit, with this class's methods."""
-        return cls(**vars(fit))
+        comparison = Comparison(fit.comparison)
+        comparison.score = wording.score(fit)
+        return cls(**vars(fit) | {"comparison": comparison})
 
     def __repr__(self) -> str:
-        size = f"{np.count_nonzero(self.coef):,} of {len(self.coef):,} predictors"
-        score = "risk" if self.measure == "deviance" else self.measure
-        figures = f"df {self.df:.1f}, {score} {self.risk:.4g}"
+        size = f"{np.count_nonzero(self.coef):,} of {len(self.coef):,} predictors, df {self.df:.1f}"
         family = "" if self.distribution.is_quadratic else f"{self.family} "
-        return f"<Model {family}{self.penalty} at lambda {self.lam:.4g}: {size}, {figures}>"
+        return f"<Model {family}{self.penalty} at lambda {self.lam:.4g}: {size}>"
 
     def _repr_html_(self) -> str:
         from surefit.report.html import notebook_display
 
         return notebook_display(self)
+
+    def predict_interval(
+        self, X: Any, level: float = 0.9, *, weights: Any = None, **how: Any
+    ) -> Floats:
+        """For each row of X, an interval that should hold its response.
+
+        It comes from held-out residuals, assumes no shape for the noise, and is wider for the kinds
+        of row whose errors were larger. It is for a measurement or a count.
+
+        Parameters
+        ----------
+        X : array, sparse matrix or data frame
+        level : float
+            The share of new responses to cover, between 0 and 1.
+        weights : float or array, optional
+            The precision of the new rows, as in `fit`. By default that of an average training row.
+        **how
+            `offset`, `exposure`, `missing` and `unseen`, as in `predict`.
+
+        Returns
+        -------
+        ndarray of shape (n, 2)
+            The lower and upper ends.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import surefit as sf
+        >>> rng = np.random.default_rng(0)
+        >>> X = rng.normal(size=(5000, 2))
+        >>> model = sf.fit(X, 3 * X[:, 0] + rng.uniform(-1, 1, 5000))
+        >>> model.predict_interval([[1, 0]]).round(1).tolist()
+        [[2.1, 3.9]]
+        """
+        return validation.prediction_intervals(self, X, level, weights, how)
+
+    def validate(self, folds: Any = None, seed: int = 0) -> Validation:
+        """Repeat the whole fit, with its choice of penalty and lambda, without each fold in turn.
+
+        Parameters
+        ----------
+        folds : int, array or splitter, optional
+            A count, or a label for each row. By default those given to `fit`, or ten that keep
+            clusters together and, for rows in time, test only on later ones.
+        seed : int
+            Of the folds.
+
+        Returns
+        -------
+        Validation
+            With `performance`, `predictions` and `calibration`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import surefit as sf
+        >>> X = np.random.default_rng(0).normal(size=(500, 3))
+        >>> found = sf.fit(X[:, :2], X[:, 0] + X[:, 2]).validate()
+        >>> round(found.performance["rmse"], 1), found.predictions.shape
+        (1.0, (500,))
+        """
+        return Validation(**vars(validation.validate(self, folds, seed)))
+
+    def residuals(self, kind: str = "deviance") -> Floats:
+        """Of the rows that the model was fitted on.
+
+        Parameters
+        ----------
+        kind : {"deviance", "pearson", "response"}
+            The first two are scaled by the root of each row's weight over the mean weight. The last
+            is y less its prediction; for Cox, the martingale residual.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+
+        Examples
+        --------
+        >>> import surefit as sf
+        >>> sf.fit([[0], [1], [2]], [1, 5, 3], "none").residuals().round(6).tolist()
+        [-1.0, 2.0, -1.0]
+        """
+        return validation.residuals(self, kind)
 
     def inference(
         self, level: float = 0.95, columns: Any = None, *, robust: bool = True
@@ -211,7 +385,8 @@ class Model(Fit):
 
     def plot(self, kind: str = "coefficients", ax: "Axes | None" = None) -> "Axes":
         """Draw on `ax`, or a new figure: "coefficients", "risk", "df", "comparison", "intervals",
-        "mfdr", "residuals", and by family "quantiles", "calibration" or "survival"."""
+        "mfdr", "residuals", and by family "quantiles", "calibration", "roc", "survival" or
+        "hazards"."""
         from surefit.report.plots import plot_model
 
         return plot_model(self, kind, ax)
@@ -241,10 +416,6 @@ class Model(Fit):
         from surefit.results.saved import save
 
         save(self, file)
-
-    def without_data(self) -> Self:
-        """The model without its path, which refers to the training data. Its pickle is small."""
-        return replace(self, path=None)
 
 
 class Path(SolvedPath):
@@ -319,7 +490,8 @@ class Path(SolvedPath):
         tuning = as_tuning(TuningOptions("sure", noise_variance=noise_variance, seed=seed))
         model = Model.of(fits.fit_at(self, self.mfdr().largest_under(rate), tuning))
         reason = f"It is the largest model with a marginal FDR of at most {100 * rate:.10g}%."
-        return replace(model, criterion="mfdr", reason=reason)
+        again = partial(fits.largest_under, self.procedure, self.lambdas, rate)
+        return replace(model.repeating(again), criterion="mfdr", reason=reason)
 
     @serial_blas()
     def at(self, lam: float, noise_variance: float | None = None, *, seed: int = 0) -> Model:

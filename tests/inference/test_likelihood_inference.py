@@ -118,7 +118,7 @@ def test_debiasing_follows_units_and_ignores_storage_and_rows_without_weight(fam
 
 
 def test_intervals_that_would_not_hold_are_refused():
-    with pytest.raises(sf.InputError, match=r"rarer class.*marginal FDR"):
+    with pytest.raises(sf.InputError, match=r"rarer class.*fewer predictors"):
         fit(*sample("binomial", 60, 200), "binomial").inference()
     X, _ = sample("binomial", 200, 4)
     with pytest.raises(sf.InputError, match="separation"):

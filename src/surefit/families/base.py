@@ -24,7 +24,7 @@ class Words(NamedTuple):
     mean: str = "mean"  # what `predict` gives
     events: str = "rows"  # what the information in the data is counted in
     residuals: str = "Rows far from zero are those that the model finds surprising."
-    total: str = ""  # what the sum of y counts, if anything
+    total: str = ""  # what one unit of the sum of y is, if it counts anything
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ class Binomial(GLM):
     link = Logit()
     words = Words(
         scale="the log odds", ratio="Odds ratio", mean="probability",
-        events="rows of the rarer class", total="cases",
+        events="rows of the rarer class", total="case",
         residuals="Each class forms a band. Rows far from zero are those that the model finds "
         "surprising.",
     )  # fmt: skip

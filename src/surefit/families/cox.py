@@ -60,7 +60,7 @@ class Cox(Family):
         "Maximum partial likelihood", "mean partial deviance", "the log hazard", "Hazard ratio",
         "relative hazard", "events",
         "Above zero are events that came sooner than predicted; below it, rows that lasted longer.",
-        "events",
+        "event",
     )  # fmt: skip
     measures = DEVIANCE, Measure("concordance", "concordance", _concordance, True)
     figures = (Figure("concordance", "Concordance", _concordance, True, limits=(0, 1)),)

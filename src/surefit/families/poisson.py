@@ -10,7 +10,7 @@ from surefit.families.base import Words
 from surefit.families.glm import GLM
 from surefit.families.links import Log
 from surefit.families.loss import Loss
-from surefit.families.measures import MAE, MEAN_DEVIANCE, RMSE
+from surefit.families.measures import MAE, MEAN_DEVIANCE
 
 # Beyond this a mean is hopeless in any case, and sums of its square still do not overflow.
 LARGEST_ETA = 300
@@ -26,7 +26,7 @@ class Poisson(GLM):
         scale="log expected {}", ratio="Rate ratio", mean="count", events="rows or counts",
         residuals="If many lie beyond 2 to either side, the counts are overdispersed.",
     )  # fmt: skip
-    figures = MEAN_DEVIANCE, RMSE, MAE
+    figures = MEAN_DEVIANCE, MAE
     plots = ("calibration",)
     has_dispersion, least_dispersion = True, 1.0
 

@@ -29,8 +29,8 @@ ENOUGH_COLUMNS = 100  # to judge the effect of dependence by
 
 def _refusal(reason: str) -> InputError:
     return InputError(
-        f"Intervals would not hold their level here: {reason}. Use the marginal FDR or stability "
-        "selection, or fit fewer predictors, chosen without looking at y."
+        f"Intervals would not hold their level here: {reason}. They need fewer predictors, chosen "
+        "without looking at y."
     )
 
 

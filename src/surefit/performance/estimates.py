@@ -10,7 +10,8 @@ from surefit.arrays import Floats, Indices
 from surefit.performance.held_out import HeldOut
 
 LEVEL = 0.95
-GROUPS = 10
+GROUPS = 10  # for calibration
+FEWEST_FOLDS = 3  # for an interval
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,44 +49,36 @@ class Performance(Mapping[str, float]):
         return "{" + ", ".join(f"{name!r}: {value:.4g}" for name, value in self.items()) + "}"
 
 
-def _margin(values: Floats) -> float:
+def _margin(values: Floats, rounds: float) -> float:
     """Half of an interval's width, from an estimate's values without each fold in turn."""
     count, size = len(values), np.abs(values).max() or 1.0
-    se = size * np.std(values / size) * np.sqrt(count - 1)
+    se = size * np.std(values / size) * np.sqrt((count - 1) * rounds)
     return float(special.stdtrit(count - 1, (1 + LEVEL) / 2) * se)
 
 
 def performance_of(held: HeldOut) -> Performance:
     """Each measure is the weighted mean of the folds', so that a measure of ranks never compares
     the predictions of two fits. Its interval is the jackknife's over the folds."""
-    losses = [held.loss(fold) for fold in held.folds]
+    pairs = [(held.loss(fold), fold) for fold in held.folds]
     sizes = np.array([held.whole.shares[fold.rows] @ fold.counts for fold in held.folds])
-    # Folds that hold a row several times, as repeated ones do, are no more evidence than one round.
-    pooled = held.pooled()
-    rounds = max(pooled.counts.sum() / held.whole.counts[held.whole.weights > 0].sum(), 1)
+    rounds = max(sizes.sum(), 1)  # repeated folds are no more evidence than one round of them
     estimates, intervals, null, gains = {}, {}, {}, []
     for figure in held.family.figures:
-        scores = np.array(
-            [
-                [figure.of(loss, fold.eta), figure.of(loss, fold.null)]
-                for loss, fold in zip(losses, held.folds, strict=True)
-            ]
-        )
-        known = np.isfinite(scores).all(axis=1)
-        if not known.any():
+        scores = np.array([[figure.of(loss, eta) for eta in (one.eta, one.null)] for loss, one in pairs])
+        if not (known := np.isfinite(scores).all(axis=1)).any():
             continue
-        scores, weights = scores[known], sizes[known]
-        own, plain = weights @ scores / weights.sum()
-        name, shown = figure.name, figure.shown
-        estimates[name], null[name] = float(shown(own, plain)), float(shown(plain, plain))
-        if len(scores) > 2:
-            rest = (weights @ scores - weights[:, None] * scores) / (weights.sum() - weights)[:, None]
-            margin = _margin(shown(*rest.T)) * np.sqrt(rounds)
-            low, high = np.clip(estimates[name] + np.array([-margin, margin]), *figure.limits)
-            intervals[name] = float(low), float(high)
-            sign = 1 if figure.is_agreement else -1
-            gains.append(sign * (own - plain) > _margin(rest[:, 0] - rest[:, 1]) * np.sqrt(rounds))
-    return Performance(estimates, intervals, null, bool(gains[0]) if gains else None, held.method)
+        scores, weights, name = scores[known], sizes[known] / sizes[known].sum(), figure.name
+        own, plain = weights @ scores
+        estimates[name], null[name] = (float(figure.shown(one, plain)) for one in (own, plain))
+        if len(scores) < FEWEST_FOLDS:
+            continue
+        rest = ([own, plain] - weights[:, None] * scores) / (1 - weights[:, None])
+        if (margin := _margin(figure.shown(*rest.T), rounds)) > 1e-9 * abs(estimates[name]) + 1e-300:
+            ends = np.clip([estimates[name] - margin, estimates[name] + margin], *figure.limits)
+            intervals[name] = float(ends[0]), float(ends[1])
+        gain = own - plain if figure.is_agreement else plain - own
+        gains.append(bool(gain > _margin(rest[:, 0] - rest[:, 1], rounds)))
+    return Performance(estimates, intervals, null, next(iter(gains), None), held.method)
 
 
 def from_training_error(error: float, null_error: float, df: float, n: int) -> Performance:
@@ -94,7 +87,8 @@ def from_training_error(error: float, null_error: float, df: float, n: int) -> P
         return Performance(method="The fit leaves no degrees of freedom to measure its error by.")
     own, plain = error / (1 - df / n) ** 2, null_error / (1 - min(df, 1) / n) ** 2
     estimates, null = (
-        {"rmse": float(np.sqrt(one)), "r2": 1 - one / plain if plain else 0.0} for one in (own, plain)
+        {"rmse": float(np.sqrt(one)), "r2": 1 - one / plain if plain else 0.0}
+        for one in (own, plain)
     )
     return Performance(estimates, {}, null, None, "the training error and df (GCV)")
 
@@ -150,9 +144,13 @@ def calibration_of(held: HeldOut) -> Calibration:
         means = family.link.mean(pooled.eta)
     else:
         means = loss.y - loss.evaluate(pooled.eta - loss.offset).score / loss.weights
-    groups = groups_of(pooled.eta, pooled.counts, min(GROUPS, max(round(pooled.counts.sum()) // 15, 2)))
+    groups = groups_of(
+        pooled.eta, pooled.counts, min(GROUPS, max(round(pooled.counts.sum()) // 15, 2))
+    )
     totals = np.bincount(groups, loss.weights)
-    predicted, observed = (np.bincount(groups, loss.weights * one) / totals for one in (means, loss.y))
+    predicted, observed = (
+        np.bincount(groups, loss.weights * one) / totals for one in (means, loss.y)
+    )
     # Around the prediction, so that a group without events still has an interval.
     squares = loss.weights * loss.shares * (loss.y - means) ** 2
     margin = special.ndtri((1 + LEVEL) / 2) * np.sqrt(np.bincount(groups, squares)) / totals

@@ -50,7 +50,9 @@ class HeldOut:
 
     def pooled(self) -> Fold:
         """All folds as one, in which a row may recur."""
-        return Fold(*map(np.concatenate, zip(*(vars(one).values() for one in self.folds), strict=True)))
+        return Fold(
+            *map(np.concatenate, zip(*(vars(one).values() for one in self.folds), strict=True))
+        )
 
 
 def _on_rows(loss: Loss, rows: Indices, counts: Floats) -> Loss:
@@ -120,13 +122,18 @@ def by_refits(
     lambdas = lambdas if procedure.penalty.selects else lambdas[-1:]
     solved = procedure.paths(objective, lambdas, trained).extend(len(lambdas))
     method = f"{_kind(objective, folds)} held out from {len(parts):,} refits at this lambda"
-    return HeldOut(objective.family, objective.loss, _folds(objective, parts, trained, solved), method)
+    return HeldOut(
+        objective.family, objective.loss, _folds(objective, parts, trained, solved), method
+    )
 
 
 def _sample(objective: RowObjective, seed: int) -> tuple[Indices, Floats]:
     """About MOST_ROWS rows, with more of a rare class or of rare events; and the chance of each."""
     counted = objective.rows.weights > 0
-    sides = [counted, *(counted & (one > 0) for one in objective.family.sides(objective.loss.y).values())]
+    sides = [
+        counted,
+        *(counted & (one > 0) for one in objective.family.sides(objective.loss.y).values()),
+    ]
     chances = np.max([side * min(MOST_ROWS / side.sum(), 1) for side in sides], axis=0)
     rows = np.flatnonzero(np.random.default_rng(seed).random(len(counted)) < chances)
     return rows, chances[rows]
@@ -172,7 +179,10 @@ def by_newton_steps(
     else:
         rows, chances = np.arange(len(counts)), np.ones(len(counts))
         held = np.array([one.held for one in splits(objective, FOLDS, seed)]) / counts.clip(1)
-    (places, curvatures), active = next(free_columns(objective, procedure.penalty, point)), point.coef[0] != 0
+    (places, curvatures), active = (
+        next(free_columns(objective, procedure.penalty, point)),
+        point.coef[0] != 0,
+    )
     fitted = matrix.fitted(point.columns[active], point.coef[:, active])[0]
     columns = matrix.columns(point.columns[places])
     eta, leverage = _stepped(loss, columns, fitted, curvatures, held, chances, df)

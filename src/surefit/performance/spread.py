@@ -63,7 +63,8 @@ class Spread:
         ends = np.interp([(1 - level) / 2, (1 + level) / 2], self.levels, self.quantiles)
         mean = family.link.mean(eta)
         sizes = self.scale(eta, column) * np.sqrt(family.variance(mean) / weights)
-        found = np.maximum(mean[:, None] + np.outer(sizes, ends), family.link.mean(np.array(-np.inf)))
+        least = family.link.mean(np.array(-np.inf))
+        found = np.maximum(mean[:, None] + np.outer(sizes, ends), least)
         return np.asarray(found.round() if self.is_whole else found)
 
 
@@ -75,7 +76,9 @@ def _index(terms: tuple[Term, ...], eta: Floats, column: Callable[[int], Floats]
     return index
 
 
-def _search(objective: RowObjective, columns: Indices, rows: Indices, eta: Floats, sizes: Floats) -> tuple[Term, ...]:
+def _search(
+    objective: RowObjective, columns: Indices, rows: Indices, eta: Floats, sizes: Floats
+) -> tuple[Term, ...]:
     """Forward selection for the ranks of `sizes`. Each term must gain 2 log(candidates)."""
     matrix = objective.rows.matrix.take(rows)
     values = np.vstack([eta, matrix.columns(columns) / matrix.root_weights])
@@ -101,7 +104,9 @@ def _search(objective: RowObjective, columns: Indices, rows: Indices, eta: Float
     names = [None, *columns.tolist()]
     return tuple(
         Term(names[j], float(centers[j]), bool(is_folded), float(slope / lengths[j, 0]))
-        for (is_folded, j), slope in zip((divmod(k, len(names)) for k in taken), slopes, strict=True)
+        for (is_folded, j), slope in zip(
+            (divmod(k, len(names)) for k in taken), slopes, strict=True
+        )
     )
 
 

@@ -7,15 +7,15 @@ import numpy as np
 
 from surefit.checks import as_positive
 from surefit.errors import InputError
+from surefit.inference.stability import selects
 from surefit.inference.table import columns_within
+from surefit.results import evidence
 from surefit.results.fit import Fit, frequencies, intervals
 from surefit.results.tables import Frequencies, Intervals
 
 Table = TypeVar("Table")
 
-# Multiplications that take under a second on two cores.
-QUICK_WORK = 1e10
-# Refits take about as long as that if X has this many entries, or the model this many predictors.
+# Refits take under a second if X has this many entries, or the model this many predictors.
 QUICK_ENTRIES, QUICK_SIZE = 500_000, 100
 # A likelihood takes several Newton steps where least squares takes one.
 NEWTON_COST = 5
@@ -30,19 +30,22 @@ class Extras(NamedTuple):
 
 def quick_inference(model: Fit, level: float = 0.95) -> Intervals:
     """For all predictors if that is quick, and otherwise for the model's largest effects."""
-    count = columns_within(model.training("Inference").objective, QUICK_WORK)
-    if count >= len(model.coef):
+    own = model.assessed("Inference")
+    if columns_within(own.objective, evidence.QUICK_WORK) >= len(model.coef):
         return intervals(model, level)
-    largest = np.argsort(-np.abs(model.coef * model.scales), kind="stable")
-    largest = largest[: min(count, int(np.count_nonzero(model.coef)))]
-    if not len(largest):
-        raise InputError("Intervals take a while at this size. Turn on inference to get them.")
-    return intervals(model, level, largest)
+    return intervals(model, level, evidence.quick_columns(own.objective, own.effects))
+
+
+def evidence_of(model: Fit, table: Intervals | str | None) -> evidence.Evidence | None:
+    """From the table if that is whole, so that one page does not give two q-values."""
+    if isinstance(table, Intervals) and table.names == model.names and model.coef.any():
+        return evidence.Evidence.of(table, np.flatnonzero(model.coef))
+    return model.figures.evidence
 
 
 def _quick_stability(model: Fit) -> Frequencies | None:
     path = model.path
-    if path is None or model.mfdr is None:
+    if path is None or not selects(path.objective, model.penalty, model.lam):
         return None
     entries = (
         path.objective.n

@@ -4,29 +4,29 @@ import base64
 import io
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from surefit.errors import InputError
 from surefit.objective.kinds import RowObjective
-from surefit.report import wording
-from surefit.report.extras import extras
-from surefit.report.listings import listing
+from surefit.report import answers, wording
+from surefit.report.extras import evidence_of, extras
+from surefit.report.listings import LONGEST_NAME, Listing, Row, listing, probability
+from surefit.results.evidence import Evidence
 from surefit.results.fit import Fit
 from surefit.results.tables import Intervals, PredictorTable
 
-FIRST_TERMS, NOTEBOOK_TERMS = 15, 10
+NOTEBOOK_TERMS = 10
 MOST_INTERVALS = 20
 MOST_ROWS = 200  # of a table by predictor, most of them folded away
 HALF = (4.9, 3.3)
 # Inches, and the left and right edges of the axes. Fixed, since a layout engine draws twice.
 Frame = tuple[tuple[float, float], float, float]
-FRAMES: dict[str, Frame] = {
-    "coefficients": ((10, 4.0), 0.085, 0.82),
-    "comparison": (HALF, 0.44, 0.95),
-}
+FRAMES: dict[str, Frame] = {"coefficients": ((10, 4.0), 0.085, 0.82)}
 
 
 @cache
@@ -38,12 +38,7 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(
-        number=wording.number,
-        figure=wording.figure,
-        printable=wording.printable,
-        with_error=wording.with_error,
-    )
+    environment.filters["printable"] = wording.printable
     return environment
 
 
@@ -71,66 +66,77 @@ def _kinds(model: Fit) -> list[str]:
     possible = {
         "coefficients": has_path,
         "risk": has_path if curve is None else len(curve.lambdas) > 1,
-        "df": has_path,
-        "comparison": len(model.comparison) > 1,
-        "mfdr": has_path and model.mfdr is not None,
         "residuals": has_rows,
-        **dict.fromkeys(model.distribution.plots, has_rows),
+        **dict.fromkeys(model.distribution.plots, has_rows and model.coef.any()),
     }
     return [kind for kind, is_possible in possible.items() if is_possible]
 
 
-def _common(model: Fit) -> dict[str, Any]:
-    terms = wording.selected(model)
+def _common(model: Fit, most: int, level: float, evidence: Evidence | None) -> dict[str, Any]:
+    is_empty = not model.coef.any()
     return {
-        "model": model,
         "headline": wording.headline(model),
-        "facts": wording.facts(model),
-        "terms": terms,
-        "words": model.distribution.words,
+        "cautions": wording.cautions(model),
+        "performance": answers.performance_listing(model.performance, model.distribution, is_empty),
+        "predictors": answers.predictors_listing(model, most, level, evidence),
+        "data": wording.data_facts(model),
+        "choice": wording.choice_facts(model),
     }
 
 
 def _pictures(model: Fit, table: Intervals | str | None) -> dict[str, str]:
     from surefit.report.plots import draw_intervals, plot_model
 
-    pictures = {
-        kind: _picture(partial(plot_model, model, kind), FRAMES.get(kind, (HALF, 0.175, 0.97)))
-        for kind in _kinds(model)
-    }
+    pictures = {}
+    for kind in _kinds(model):
+        with suppress(InputError):  # too few rows to hold any out
+            frame = FRAMES.get(kind, (HALF, 0.175, 0.97))
+            pictures[kind] = _picture(partial(plot_model, model, kind), frame)
     if isinstance(table, Intervals) and (rows := len(table.plotted(MOST_INTERVALS))):
         frame = (10, 1 + 0.2 * rows), 0.18, 0.97
         pictures["intervals"] = _picture(partial(draw_intervals, table, most=MOST_INTERVALS), frame)
     return pictures
 
 
+def _drifts(model: Fit) -> Listing | None:
+    tests, failing = model.figures.drifts, wording.drifting(model)
+    rows = [
+        Row((wording.printable(model.names[j], LONGEST_NAME), probability(p)), "", j in failing)
+        for j, p in sorted(tests.items(), key=lambda test: test[1])
+    ]
+    remark = (
+        "Each tests for a trend of the Schoenfeld residuals in the rank of time. Those in bold stay "
+        f"below {wording.DRIFT_LEVEL:g} when multiplied by the number of tests."
+    )
+    title = "Tests of proportional hazards"
+    return Listing(title, ("Predictor", "p"), rows, 0, [remark]) if rows else None
+
+
 def render(model: Fit, inference: bool | None, stability: bool | None, level: float) -> str:
-    context, parts = _common(model), extras(model, inference, stability, level)
+    parts = extras(model, inference, stability, level)
+    evidence = evidence_of(model, parts.inference)
+    context = _common(model, MOST_ROWS, level, evidence)
     for name, part in parts._asdict().items():
         context[name] = listing(part, MOST_ROWS) if isinstance(part, PredictorTable) else part
-    return (
-        _templates()
-        .get_template("report.html")
-        .render(
-            **context,
-            pictures=_pictures(model, parts.inference),
-            penalty=wording.penalty_name(model),
-            meaning=model.penalty.meaning,
-            criterion=model.criterion and wording.criterion_title(model.criterion),
-            strict_choice=wording.strict_choice(model),
-            highlights=wording.highlights(model),
-            is_higher_better=model.distribution.measure(model.measure).is_agreement,
-            largest=max((abs(term.effect) for term in context["terms"]), default=0) or 1,
-            first=FIRST_TERMS if len(context["terms"]) > FIRST_TERMS + 3 else FIRST_TERMS + 3,
-            version=version("surefit"),
-        )
-    )
+    compared = len(model.comparison) > 1
+    return _templates().get_template("report.html").render(
+        **context,
+        model=model,
+        pictures=_pictures(model, parts.inference),
+        penalty=wording.penalty_name(model),
+        size=wording.size(model),
+        criterion=model.lam and model.criterion and wording.criterion_title(model.criterion),
+        is_explained=evidence and (model.path is None or evidence.refusal == parts.inference),
+        drifts=_drifts(model),
+        comparison=compared and answers.comparison_listing(model.comparison, *wording.score(model)),
+        version=version("surefit"),
+    )  # fmt: skip
 
 
-def notebook_table(table: PredictorTable) -> str:
-    shown = listing(table, 2 * NOTEBOOK_TERMS)
+def notebook_listing(shown: Listing) -> str:
     return _templates().get_template("listing.html").render(listing=shown)
 
 
 def notebook_display(model: Fit) -> str:
-    return _templates().get_template("notebook.html").render(**_common(model), most=NOTEBOOK_TERMS)
+    context = _common(model, NOTEBOOK_TERMS, 0.95, model.figures.evidence)
+    return _templates().get_template("notebook.html").render(**context)

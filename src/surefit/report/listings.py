@@ -6,7 +6,7 @@ import numpy as np
 
 from surefit.checks import as_count
 from surefit.design.table import counted, listed
-from surefit.inference.table import LEAST_SQUARES, MAXIMUM_LIKELIHOOD, Term
+from surefit.inference.table import DEBIASED, Term
 from surefit.report.wording import figure, number, percent, printable
 from surefit.results.tables import (
     DISCOVERY_RATE,
@@ -23,6 +23,7 @@ class Row(NamedTuple):
     cells: tuple[str, ...]
     note: str = ""  # stands in for the cells that are missing
     is_strong: bool = False
+    bar: float = 0.0  # from -1 to 1, for a page to draw
 
 
 class Listing(NamedTuple):
@@ -32,8 +33,23 @@ class Listing(NamedTuple):
     left_out: int
     remarks: list[str]
 
+    def trimmed(self) -> "Listing":
+        """Without the columns that are empty."""
+        kept = [k for k in range(len(self.header)) if any(row.cells[k] for row in self.rows)]
+        rows = [row._replace(cells=tuple(row.cells[k] for k in kept)) for row in self.rows]
+        return self._replace(header=tuple(self.header[k] for k in kept), rows=rows)
 
-def _probability(value: float) -> str:
+
+def method_phrase(method: str, robust: bool, units: str) -> str:
+    """How intervals were made."""
+    how = "debiasing" if method == DEBIASED else f"{method} on all predictors"
+    errors = f"{'robust' if robust else 'classical'} standard errors"
+    return f"by {how}, with {errors}" + (units and f" from {units}")
+
+
+def probability(value: float) -> str:
+    if np.isnan(value):
+        return ""
     if value < 1e-15:
         return "<1e-15"
     return f"{value:.0e}" if value < 1e-3 else f"{value:.3f}"
@@ -44,14 +60,14 @@ def _cells(name: str, table: Intervals | Term, place: int | tuple[()]) -> tuple[
         float(np.asarray(getattr(table, field))[place])
         for field in ("estimate", "debiased", "se", "lower", "upper", "p_value")
     )
-    return printable(name, LONGEST_NAME), *map(figure, figures), _probability(p_value)
+    return printable(name, LONGEST_NAME), *map(figure, figures), probability(p_value)
 
 
 def _interval_row(table: Intervals, j: int) -> Row:
     cells, q_value = _cells(table.names[j], table, j), float(table.q_value[j])
     if table.notes[j]:
         return Row(cells[:2], f"no interval: {table.notes[j]}")
-    return Row((*cells, _probability(q_value)), is_strong=q_value <= DISCOVERY_RATE)
+    return Row((*cells, probability(q_value)), is_strong=q_value <= DISCOVERY_RATE)
 
 
 def _interval_remarks(table: Intervals) -> list[str]:
@@ -82,13 +98,8 @@ def _intervals(table: Intervals, most: int | None) -> Listing:
     left_out = len(table) - len(rows)
     if table.intercept is not None:
         rows.insert(0, Row((*_cells("(intercept)", table.intercept, ()), "")))
-    left = f"{table.residual_df:,.0f} residual df"
-    how = {
-        LEAST_SQUARES: f"by least squares on all predictors, with {left}",
-        MAXIMUM_LIKELIHOOD: "by maximum likelihood on all predictors, which is approximate",
-    }.get(table.method, "by debiasing, which is approximate")
     header = "Predictor", "Estimate", "Debiased", "Std. error", "Lower", "Upper", "p", "q"
-    title = f"{100 * table.level:.10g}% intervals {how}"
+    title = f"{100 * table.level:.10g}% intervals {method_phrase(table.method, table.robust, table.units)}"
     return Listing(title, header, rows, left_out, _interval_remarks(table))
 
 

@@ -10,7 +10,7 @@ from surefit.arrays import Floats
 from surefit.checks import as_count
 from surefit.errors import InputError, unknown
 from surefit.families import Family
-from surefit.report import diagnostics, style
+from surefit.report import diagnostics, held_out, style
 from surefit.report.extras import quick_inference
 from surefit.report.style import BLUE, FAINT, GREEN, INK, LITERAL, MUTED, ORANGE, SMALL
 from surefit.report.wording import criterion_title, measure_name, printable
@@ -83,7 +83,7 @@ def coefficients(path: SolvedPath, model: Fit | None, ax: Axes | None) -> Axes:
 
 def _band(ax: Axes, lambdas: Floats, values: Floats, se: Floats | None, label: str) -> None:
     if se is not None:
-        ax.fill_between(lambdas, values - se, values + se, color=BLUE, alpha=0.14, linewidth=0)
+        style.band(ax, lambdas, values - se, values + se, BLUE)
     ax.plot(lambdas, values, color=BLUE, linewidth=2, label=label, marker=_marker(lambdas))
 
 
@@ -234,8 +234,10 @@ MODEL_PLOTS: dict[str, Callable[[Fit, Axes | None], Axes]] = {
     "mfdr": lambda model, ax: false_discoveries(_path_of(model), model.lam, ax),
     "residuals": diagnostics.residuals,
     "quantiles": diagnostics.quantiles,
-    "calibration": diagnostics.calibration,
-    "survival": diagnostics.survival,
+    "calibration": held_out.calibration,
+    "roc": held_out.roc,
+    "survival": held_out.survival,
+    "hazards": held_out.hazards,
 }
 PATH_PLOTS: dict[str, Callable[[SolvedPath, Axes | None], Axes]] = {
     "coefficients": lambda path, ax: coefficients(path, None, ax),

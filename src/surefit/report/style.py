@@ -51,6 +51,10 @@ def lambda_axis(ax: Axes, lambdas: Floats, chosen: float | None) -> None:
         ax.axvline(chosen, color=INK, linewidth=1, linestyle=(0, (4, 3)), label="chosen")
 
 
+def band(ax: Axes, across: Floats, lower: Floats, upper: Floats, color: str, **how: Any) -> None:
+    ax.fill_between(across, lower, upper, color=color, alpha=0.14, linewidth=0, **how)
+
+
 def legend(ax: Axes) -> None:
     """Above the axes, where it hides nothing."""
     if ax.get_legend_handles_labels()[0]:

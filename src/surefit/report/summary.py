@@ -5,16 +5,20 @@ import io
 import json
 import textwrap
 from collections.abc import Iterable, Sequence
+from itertools import starmap
 from typing import Any
 
 from rich.cells import cell_len
 
-from surefit.report import wording
-from surefit.report.extras import extras
-from surefit.report.listings import Row, listing
-from surefit.report.wording import figure, printable
+from surefit.checks import as_count
+from surefit.performance.estimates import Performance
+from surefit.report import answers, wording
+from surefit.report.extras import evidence_of, extras
+from surefit.report.listings import Listing, Row, listing
+from surefit.report.wording import printable
 from surefit.results.fit import Fit
 from surefit.results.tables import PredictorTable
+from surefit.results.validation import Validated
 
 WIDTH, LABEL_WIDTH = 88, 16
 
@@ -32,66 +36,56 @@ def _entry(label: str, value: str) -> str:
     )
 
 
-def _aligned(rows: Sequence[Row], least_width: int = 0) -> list[str]:
+def _aligned(rows: Sequence[Row]) -> list[str]:
     """Names to the left and figures to the right. The first row is the header."""
     widths = [
         max(cell_len(row.cells[k]) for row in rows if k < len(row.cells))
         for k in range(len(rows[0].cells))
     ]
     lines = []
-    for (name, *figures), note, _ in rows:
-        cells = (
-            one.rjust(max(width, least_width))
-            for one, width in zip(figures, widths[1:], strict=False)
-        )
+    for (name, *figures), note, *_ in rows:
+        cells = (one.rjust(width) for one, width in zip(figures, widths[1:], strict=False))
         lines.append("  ".join([name + " " * (widths[0] - cell_len(name)), *cells, note]).rstrip())
     return lines
 
 
-def _coefficients(model: Fit, most: int | None) -> list[str]:
-    terms = wording.selected(model)
-    ratio = model.distribution.words.ratio
-    rows = [
-        ("Predictor", "Coefficient", "Per sd", ratio),
-        *[("(intercept)", figure(model.intercept), "", "")] * model.distribution.has_intercept,
-        *(
-            (printable(one.name), figure(one.coef), figure(one.effect), figure(one.ratio))
-            for one in terms[:most]
-        ),
-    ]
-    lines = _aligned([Row(cells if ratio else cells[:3]) for cells in rows], least_width=12)
-    if not terms:
-        lines.append("No predictor is selected.")
-    elif most is not None and len(terms) > most:
-        lines.append(f"... and {len(terms) - most:,} smaller ones: see `coef`, or --json.")
-    return lines
-
-
-def summarize_table(table: PredictorTable, most: int | None) -> Text:
-    shown = listing(table, most)
-    lines = [shown.title, "", *_aligned([Row(shown.header), *shown.rows])]
+def _lines(shown: Listing) -> list[str]:
+    lines = _aligned([Row(shown.header), *shown.rows]) if shown.rows else []
     if shown.left_out:
         lines.append(f"... and {shown.left_out:,} more.")
-    return Text("\n".join([*lines, "", *(textwrap.fill(one, WIDTH) for one in shown.remarks)]))
+    return [*lines, *[""] * bool(lines), *(textwrap.fill(one, WIDTH) for one in shown.remarks)]
+
+
+def _section(title: str, lines: Iterable[str]) -> str:
+    title = textwrap.fill(title, WIDTH)
+    return "\n".join([title, "-" * min(len(title), WIDTH), *lines])
+
+
+def as_text(shown: Listing) -> Text:
+    return Text(_section(shown.title, _lines(shown)))
 
 
 def summarize(
     model: Fit, most: int | None, inference: bool | None, stability: bool | None, level: float
 ) -> Text:
-    lines = [wording.headline(model), ""]
-    lines += [_entry("Caution", printable(one)) for one in model.cautions]
-    lines += [_entry(*fact) for fact in wording.facts(model)]
-    for i, note in enumerate(model.source.notes):
-        lines.append(_entry("" if i else "Data", printable(note)))
-    lines += ["", *_coefficients(model, most)]
-    parts = extras(model, inference, stability, level)
+    parts, is_empty = extras(model, inference, stability, level), not model.coef.any()
+    most = None if most is None else as_count("most", most, 0)
+    sections = [
+        wording.headline(model),
+        *(_entry("Caution", one) for one in wording.cautions(model)),
+        as_text(answers.performance_listing(model.performance, model.distribution, is_empty)),
+        as_text(
+            answers.predictors_listing(model, most, level, evidence_of(model, parts.inference))
+        ),
+        _section("The data", starmap(_entry, wording.data_facts(model))),
+        _section("How it was chosen", starmap(_entry, wording.choice_facts(model))),
+    ]
     for label, part in ("No intervals", parts.inference), ("No stability", parts.stability):
         if part is not None:
-            lines += [
-                "",
-                _entry(label, part) if isinstance(part, str) else summarize_table(part, most),
-            ]
-    return Text("\n".join(lines))
+            sections.append(
+                _entry(label, part) if isinstance(part, str) else as_text(listing(part, most))
+            )
+    return Text("\n\n".join(sections))
 
 
 def _by_name(part: PredictorTable | str) -> dict[str, Any]:
@@ -109,16 +103,25 @@ def _by_name(part: PredictorTable | str) -> dict[str, Any]:
     return {**about, "predictors": rows}
 
 
+def _measures(found: Performance) -> dict[str, Any]:
+    rows = {
+        name: {"estimate": value, "interval": found.intervals.get(name), "null": found.null[name]}
+        for name, value in found.items()
+    }
+    return {"method": found.method, "measures": rows}
+
+
 def as_json_text(
-    model: Fit, inference: bool = False, stability: bool = False, level: float = 0.95
-) -> str:
+    model: Fit, inference: bool = False, stability: bool = False, level: float = 0.95,
+    validation: Validated | None = None,
+) -> str:  # fmt: skip
     """What `surefit fit --json` prints."""
     from surefit.results.saved import as_json
 
     same = (
         "family criterion reason df df_se df_method risk risk_se risk_criterion noise_variance "
         "noise_method is_convex is_locally_convex gamma_threshold converged kkt n_rows intercept "
-        "mfdr mfdr_is_trusted measure stop_reason classes ties"
+        "mfdr mfdr_is_trusted measure stop_reason classes ties cautions dispersion log_likelihood"
     )
     record = {
         "penalty": model.penalty.name,
@@ -126,11 +129,19 @@ def as_json_text(
         "lambda": model.lam,
         **{name: getattr(model, name) for name in same.split()},
         "coef": dict(zip(model.names, model.coef, strict=True)),
-        "selected": [term.name for term in wording.selected(model)],
+        "selected": [model.names[j] for j in wording.selected(model)],
         "response": model.source.response,
         "rows_left_out": model.source.rows_left_out,
         "notes": model.source.notes,
+        "performance": dict(model.performance),
+        "performance_details": _measures(model.performance),
     }
+    if found := model.figures.evidence:
+        names = (model.names[j] for j in found.columns)
+        record["q_values"] = dict(zip(names, found.q_value, strict=True))
+    if validation is not None:
+        record["validation"] = _measures(validation.performance)
+        record["validation"]["calibration"] = vars(validation.calibration)
     for name, part in extras(model, inference, stability, level)._asdict().items():
         if part is not None:
             record[name] = _by_name(part)

@@ -1,21 +1,16 @@
 """A model's facts as phrases, shared by the summary, the report and the notebook display."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from surefit.design.table import counted
+from surefit.design.table import counted, listed
 from surefit.families import Family
 from surefit.results.fit import Fit
-from surefit.results.tables import DISCOVERY_RATE
 from surefit.selection.criteria import CRITERIA
 
-RANKING = (
-    "; higher is better. It judges only the order of the rows, so predicted probabilities may be "
-    "too alike."
-)
-PARTIAL = "; not on the scale of the training deviance"
+UNEVEN = 2  # times as large an error in some rows as in others is worth a line
+DRIFT_LEVEL = 0.05
 
 
 def printable(text: str, most: int | None = None) -> str:
@@ -40,8 +35,21 @@ def with_error(value: float, se: float) -> str:
     """Both to the second significant digit of the standard error."""
     if not 1e-5 < se < 1e9:
         return number(value, 2) + (f" \u00b1 {number(se, 2)}" if se > 0 else "")
-    places = max(1 - math.floor(math.log10(se)), 0)
-    return f"{value:,.{places}f} \u00b1 {se:,.{places}f}"
+    return f"{rounded(value, se)} \u00b1 {rounded(se, se)}"
+
+
+def rounded(value: float, width: float) -> str:
+    """To the second significant digit of an interval's width, or to four of its own."""
+    if not 1e-5 < width < 1e9:
+        return number(value)
+    places = max(1 - math.floor(math.log10(width)), 0)
+    return f"{round(value, places) + 0.0:,.{places}f}"
+
+
+def between(lower: float, upper: float) -> str:
+    """Empty if the interval is not known."""
+    ends = (rounded(end, upper - lower) for end in (lower, upper))
+    return "" if np.isnan(lower) else " to ".join(ends)
 
 
 def percent(share: float) -> str:
@@ -59,6 +67,15 @@ def criterion_title(name: str) -> str:
 
 def measure_name(family: Family, measure: str) -> str:
     return family.measure(measure).title or family.words.error
+
+
+def score(model: Fit) -> tuple[str, bool]:
+    """The name of what the model was chosen by, and whether higher is better."""
+    measure, name = (
+        model.distribution.measure(model.measure),
+        criterion_title(model.criterion or ""),
+    )
+    return f"{measure.title} in {name}" if measure.title else name, measure.is_agreement
 
 
 def description(model: Fit) -> str:
@@ -83,22 +100,29 @@ def penalty_name(model: Fit) -> str:
     return model.distribution.words.unpenalized if is_plain else str(model.penalty)
 
 
+def size(model: Fit) -> str:
+    """Of the model, and of its data."""
+    used, p = np.count_nonzero(model.coef), len(model.coef)
+    parts = [f"{used:,} of " * bool(used < p or (model.penalty.selects and model.lam))]
+    parts = [parts[0] + counted(p, "predictor"), counted(model.n_rows, "row")]
+    if (total := model.distribution.words.total) and model.y_total is not None:
+        parts.append(counted(round(model.y_total), total))
+    return ", ".join(parts)
+
+
 def headline(model: Fit) -> str:
     response = f" for {printable(model.source.response)}" if model.source.response else ""
-    size = f"{np.count_nonzero(model.coef):,} of {counted(len(model.coef), 'predictor')}"
-    return f"{penalty_name(model)}{response}: {size}, {counted(model.n_rows, 'row')}"
+    return f"{penalty_name(model)}{response}: {size(model)}"
 
 
 def choice(model: Fit) -> str:
     if model.criterion is None or model.curve is None:
         return model.reason or "Lambda was given, not chosen."
     among = f" among {len(model.comparison)} penalties" if len(model.comparison) > 1 else ""
-    return f"By {criterion_title(model.criterion)} ({model.curve.method}){among}. {model.reason}"
+    return f"By {criterion_title(model.criterion)} ({model.curve.method}){among}. {model.reason}".strip()
 
 
 def convexity(model: Fit) -> str:
-    if not model.penalty.concavity:
-        return "The objective is convex, so no other coefficients give it a lower value."
     if model.is_convex:
         return (
             "The objective is convex at this gamma and lambda, so no other coefficients give it a "
@@ -120,129 +144,84 @@ def convexity(model: Fit) -> str:
     )
 
 
-def _risk(model: Fit) -> str:
-    figure = f"{number(model.risk)} (standard error {number(model.risk_se, 2)})"
-    measure = measure_name(model.distribution, model.measure)
-    if model.risk_criterion == "aic":
-        return f"{figure}: {measure} plus 2 df / n; AIC on the scale of one row"
-    if model.risk_criterion != "sure":
-        where = "a new response" if model.distribution.is_quadratic else "rows held out"
-        remark = (
-            RANKING
-            if model.distribution.measure(model.measure).is_agreement
-            else PARTIAL * (not model.distribution.has_intercept)
-        )
-        return f"{figure}: {measure} on {where}, by {criterion_title(model.risk_criterion)}{remark}"
-    below = "; an estimate below 0 means too small to measure" if model.risk < 0 else ""
-    return f"{figure}: mean squared distance of the fit from the true mean, by SURE{below}"
+def cautions(model: Fit) -> list[str]:
+    missed = f"The fit missed its tolerance; its certificate is {model.kkt:.1e}."
+    return [printable(one) for one in (*model.cautions, *[missed] * (not model.converged))]
 
 
-def new_error(model: Fit) -> float:
-    """The root mean squared error to expect on a new response of average weight."""
-    noise = model.noise_variance / model.mean_weight if model.risk_criterion == "sure" else 0.0
-    return math.sqrt(max(model.risk, 0) + noise)
-
-
-def _explained(model: Fit) -> str:
-    return percent(max(1 - model.training_error / model.null_error, 0) if model.null_error else 0)
-
-
-def _spread(model: Fit) -> tuple[str, str]:
-    if not model.distribution.is_quadratic:
-        both = f"{number(model.training_error)}, against {number(model.null_error)}"
-        return "Deviance", f"{both} with no predictors, for each training row"
-    how = "as given" if model.noise_method == "given" else f"from {model.noise_method}"
-    deviation = number(math.sqrt(model.noise_variance))
-    return "Noise", f"variance {number(model.noise_variance)} (sd {deviation}), {how}"
-
-
-def highlights(model: Fit) -> list[tuple[str, str]]:
-    """Two figures of merit, each with its caption."""
-    if model.distribution.is_quadratic:
-        null, noise = math.sqrt(model.null_error), model.noise_variance / model.mean_weight
-        caption = f"estimated RMS error, against {number(null, 3)} with no predictors"
-        return [
-            (number(new_error(model), 3), caption),
-            (number(math.sqrt(noise), 3), "standard deviation of the noise"),
-        ]
-    how = measure_name(model.distribution, model.measure)
-    how += f" by {criterion_title(model.risk_criterion)}"
-    if model.risk_criterion == "aic":
-        how = "deviance plus 2 df, for each row"
-    return [
-        (number(model.risk, 3), how),
-        (_explained(model), "of the training deviance explained"),
-    ]
-
-
-def _chance(model: Fit) -> list[tuple[str, str]]:
-    if model.mfdr is None or not model.coef.any():
-        return []
-    if not model.mfdr_is_trusted:
-        meaning = "unknown: it passed 50% at a larger lambda, and cannot be measured beyond that"
-    elif model.mfdr == 1:
-        meaning = (
-            "100%: at this lambda chance alone could select as many, so being selected is no "
-            "evidence. Some may still be real."
-        )
-    else:
-        meaning = f"{percent(model.mfdr)}: the share of the selection that chance could explain"
-    return [("Marginal FDR", meaning)]
-
-
-def strict_choice(model: Fit) -> str:
-    """What the model's path offers at a marginal FDR of 10%; empty if that is not known."""
-    if model.path is None or model.mfdr is None:
+def _dispersion(model: Fit) -> str:
+    if np.isnan(dispersion := model.dispersion):
         return ""
-    chance = model.path.mfdr()
-    if chance.rate[0] > DISCOVERY_RATE:
+    if not model.distribution.least_dispersion:
+        return number(dispersion, 3)
+    if dispersion < 1.05:
+        return "1: the response varies no more than the family implies."
+    return f"{dispersion:,.1f}: the variance is that many times what the family implies."
+
+
+def _unevenness(model: Fit) -> str:
+    spread = model.figures.spread
+    if not (
+        model.distribution.is_quadratic and spread and spread.scales[-1] > UNEVEN * spread.scales[0]
+    ):
         return ""
-    index = chance.largest_under(DISCOVERY_RATE)
-    size = counted(int(chance.selected[index]), "penalized predictor")
-    lam = number(chance.lambdas[index], 3)
-    return f"The largest model within {percent(DISCOVERY_RATE)} has {size}, at lambda {lam}."
+    return (
+        f"Uneven: errors are about {number(spread.scales[-1] / spread.scales[0], 2)} times as "
+        "large for some kinds of row as for others. Prediction intervals follow that."
+    )
 
 
-def facts(model: Fit) -> list[tuple[str, str]]:
+def drifting(model: Fit) -> list[int]:
+    """The predictors whose hazards are not proportional, allowing for how many were tested."""
+    tests = model.figures.drifts
+    return [j for j in sorted(tests, key=tests.__getitem__) if tests[j] * len(tests) < DRIFT_LEVEL]
+
+
+def _hazards(model: Fit) -> str:
+    if not (names := [model.names[j] for j in drifting(model)]):
+        return ""
+    return (
+        f"Not proportional for {listed(names)}: the effect changes over time, so the ratio is an "
+        "average over these rows' follow-up."
+    )
+
+
+def _applying(rows: list[tuple[str, str]]) -> list[tuple[str, str]]:
+    return [(label, printable(value)) for label, value in rows if value]
+
+
+def data_facts(model: Fit) -> list[tuple[str, str]]:
     """Labels and values."""
-    spread = f", standard error {number(model.df_se, 2)}" if model.df_se else ""
-    rows = [
-        ("Family", description(model)),
-        ("Penalty", penalty_name(model)),
-        ("Lambda", number(model.lam)),
-        ("Chosen", choice(model)),
-        ("df", f"{model.df:,.1f} (by {model.df_method}{spread})"),
-        (
-            "Score" if model.distribution.measure(model.measure).is_agreement else "Estimated risk",
-            _risk(model),
-        ),
-        _spread(model),
-        *_chance(model),
-        ("Convexity", convexity(model)),
+    notes = [("" if i else "Notes", note) for i, note in enumerate(model.source.notes)]
+    found = [
+        ("Dispersion", _dispersion(model)),
+        ("Noise", _unevenness(model)),
+        ("Hazards", _hazards(model)),
     ]
-    if model.stop_reason:
-        rows.append(("Path", f"It ended early, by {model.stop_reason}."))
-    if not model.converged:
-        rows.append(
-            ("Warning", f"The fit missed its tolerance; its certificate is {model.kkt:.1e}.")
-        )
-    return [(label, printable(value)) for label, value in rows]
+    return _applying([("Family", description(model)), *found, *notes])
 
 
-class Term(NamedTuple):
-    name: str
-    coef: float
-    effect: float  # of one standard deviation of the predictor
+def choice_facts(model: Fit) -> list[tuple[str, str]]:
+    """The same."""
+    is_penalized, forced = not model.penalty.is_zero, [model.names[j] for j in model.forced]
+    spread = f" (standard error {number(model.df_se, 2)})" if model.df_se >= 0.05 else ""
+    variance = f"{number(model.noise_variance)}, as given" * (model.noise_method == "given")
+    return _applying(
+        [
+            ("Penalty", str(model.penalty) if is_penalized else "None"),
+            ("Lambda", number(model.lam) * is_penalized),
+            ("Forced in", listed(forced) if forced else ""),
+            ("Chosen", choice(model) * is_penalized),
+            ("df", f"{model.df:,.1f}{spread}"),
+            ("Noise variance", variance),
+            ("Convexity", convexity(model) if model.penalty.concavity else ""),
+            ("Path", model.stop_reason and f"It ended early, by {model.stop_reason}."),
+        ]
+    )
 
-    @property
-    def ratio(self) -> float:
-        """Of odds, rates or hazards, for one unit of the predictor."""
-        return math.exp(self.coef) if self.coef < 700 else math.inf
 
-
-def selected(model: Fit) -> list[Term]:
+def selected(model: Fit) -> list[int]:
     """The predictors in the model, largest effect first."""
-    effects = model.coef * model.scales
     used = np.flatnonzero(model.coef)
-    order = used[np.argsort(-np.abs(effects[used]), kind="stable")]
-    return [Term(model.names[j], float(model.coef[j]), float(effects[j])) for j in order]
+    order = np.argsort(-np.abs(model.coef * model.scales)[used], kind="stable")
+    return [int(j) for j in used[order]]

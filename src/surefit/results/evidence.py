@@ -10,6 +10,7 @@ from surefit.inference.marginal import marginal_p_values
 from surefit.inference.table import Inference, columns_within, inference, is_classical, q_values
 from surefit.objective.base import Objective
 from surefit.objective.kinds import with_rows
+from surefit.results.tables import Intervals
 from surefit.threads import serial_blas
 
 # Multiplications that take under a second on two cores.
@@ -34,7 +35,7 @@ class Evidence:
     refusal: str = ""  # why there are no intervals
 
     @classmethod
-    def of(cls, table: Inference, columns: Indices) -> "Evidence":
+    def of(cls, table: Inference | Intervals, columns: Indices) -> "Evidence":
         df = np.where(np.isinf(table.df), np.nan, table.df)
         figures = (one[columns] for one in (table.debiased, table.se, df, table.q_value))
         debiased, se, df, q_value = figures
@@ -43,8 +44,9 @@ class Evidence:
         )  # fmt: skip
 
 
-def quick_columns(objective: Objective, effects: Floats, most: int) -> Indices:
+def quick_columns(objective: Objective, effects: Floats) -> Indices:
     """The largest effects, as many as get their intervals quickly."""
+    most = objective.p if is_classical(objective) else MOST_DEBIASED
     count = min(columns_within(objective, QUICK_WORK), most, np.count_nonzero(effects))
     if not count:
         raise InputError(SLOW)
@@ -59,11 +61,12 @@ def quick_evidence(
     """From the intervals, given all other predictors; failing those, from each predictor alone."""
     selected = np.flatnonzero(coef)
     try:
-        most = objective.p if is_classical(objective) else MOST_DEBIASED
-        columns = quick_columns(objective, effects, most)
+        columns = quick_columns(objective, effects)
         asked = None if is_classical(objective) else columns
         return Evidence.of(inference(objective, coef, 0.0, lam, df, columns=asked), columns)
     except InputError as refusal:
         p_values = marginal_p_values(with_rows(objective, "Evidence"), selected)
         found, none = q_values(p_values, int(objective.usable.sum())), np.nan * p_values
-        return Evidence(tuple(selected.tolist()), none, none, none, found, ALONE, refusal=str(refusal))
+        return Evidence(
+            tuple(selected.tolist()), none, none, none, found, ALONE, refusal=str(refusal)
+        )

@@ -81,7 +81,9 @@ class Assessment:
     def rows(self, purpose: str) -> RowObjective:
         """The objective, or an error that says that `purpose` needs the rows as they were."""
         if stamp_of(self.objective) != self.stamp:
-            raise InputError(f"{purpose} needs the rows, and X has changed since the fit. Fit again.")
+            raise InputError(
+                f"{purpose} needs the rows, and X has changed since the fit. Fit again."
+            )
         return with_rows(self.objective, purpose)
 
     def saved(self) -> Figures:
@@ -91,13 +93,17 @@ class Assessment:
     def effects(self) -> Floats:
         """(p,) of one standard deviation."""
         objective = self.objective
-        return self.coef * np.sqrt(objective.diagonal) / np.where(self.coef, objective.multiplier, 1)
+        return (
+            self.coef * np.sqrt(objective.diagonal) / np.where(self.coef, objective.multiplier, 1)
+        )
 
     def predictor(self, purpose: str) -> Floats:
         """(n,) the linear predictor of the training rows, with offset and intercept."""
         point = self.solution[-1:]
         active = point.coef[0] != 0
-        return np.asarray(self.rows(purpose).predictors(point.columns[active], point.coef[:, active])[0])
+        return np.asarray(
+            self.rows(purpose).predictors(point.columns[active], point.coef[:, active])[0]
+        )
 
     @cached_property
     @serial_blas()
@@ -143,7 +149,9 @@ class Assessment:
         procedure, lam = self.sparse
         with suppress(InputError, StopIteration):
             objective = self.rows("It")
-            solution = procedure.solve(objective, route(objective, procedure.penalty, np.array([lam])))
+            solution = procedure.solve(
+                objective, route(objective, procedure.penalty, np.array([lam]))
+            )
             size = int(solution.sizes[-1])
             found = performance_of(held_out(objective, procedure, solution, 0, self.tuning))
             return Rival(procedure.penalty, lam, size, next(iter(found.values())))

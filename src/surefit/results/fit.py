@@ -10,6 +10,7 @@ import numpy as np
 from surefit.arrays import Floats, MaybeInfinite, SavedAs
 from surefit.design.extent import Extent
 from surefit.errors import InputError
+from surefit.inference.mfdr import marginal_fdr
 from surefit.inference.stability import stability
 from surefit.inference.table import inference
 from surefit.objective.base import Objective
@@ -171,6 +172,14 @@ def _chosen_again(again: Callable[[Objective], Choice], objective: Objective) ->
     return choice.solution[choice.index : choice.index + 1]
 
 
+def largest_under(
+    procedure: Procedure, lambdas: Floats, rate: float, objective: Objective
+) -> Solution:
+    """The path down to its largest model within that marginal FDR."""
+    solution = procedure.solve(objective, lambdas)
+    return solution[: marginal_fdr(objective, procedure.penalty, solution).largest_under(rate) + 1]
+
+
 def _best_sparse(fit: Fit, choice: Choice) -> tuple[Procedure, float] | None:
     sign = -1 if fit.distribution.measure(choice.curve.measure).is_agreement else 1
     rows = [row for row in choice.comparison if row.penalty.selects and np.isfinite(row.score)]
@@ -186,7 +195,9 @@ def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
         fit = replace(
             fit, risk=risk, risk_se=se, risk_criterion=curve.criterion, measure=curve.measure
         )
-    fit = fit.repeating(partial(_chosen_again, getattr(choice, 'again', None)), sparse=_best_sparse(fit, choice))
+    fit = fit.repeating(
+        partial(_chosen_again, getattr(choice, "again", None)), sparse=_best_sparse(fit, choice)
+    )
     return replace(
         fit,
         criterion=curve.criterion,

@@ -86,7 +86,8 @@ def _figure_faults(fit: Fit) -> dict[str, Any]:
         "the spread's lists must rise, and pair up": spread
         and not (
             _is_rising(spread.knots, spread.scales, spread.levels, spread.quantiles)
-            and (len(spread.knots), len(spread.levels)) == (len(spread.scales), len(spread.quantiles))
+            and (len(spread.knots), len(spread.levels))
+            == (len(spread.scales), len(spread.quantiles))
             and np.diff(spread.knots).all()
         ),
     }

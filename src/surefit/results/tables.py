@@ -103,7 +103,6 @@ class Intervals(PredictorTable):
     residual_df: float
     robust: bool
     units: str  # the clusters or blocks of time that the errors allow for, if any
-    ratio: str  # the family's name for exp(coefficient), if it has one
     n_predictors: int  # in the model, whether in this table or not
 
     def to_dict(self) -> dict[str, Any]:
@@ -153,6 +152,5 @@ def intervals_table(
         residual_df=found.residual_df,
         robust=found.robust,
         units=found.units,
-        ratio=objective.family.words.ratio,
         n_predictors=objective.p,
     )

@@ -1,4 +1,4 @@
-"""The whole fit repeated in outer folds; and residuals."""
+"""A fit against rows: validation in outer folds, prediction intervals and residuals."""
 
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.checks import as_count
-from surefit.errors import unknown
+from surefit.checks import as_count, as_nonnegative, as_positive
+from surefit.design.matching import collecting, new_terms
+from surefit.errors import InputError, unknown
 from surefit.families import GLM, Family
 from surefit.performance.estimates import Calibration, Performance, calibration_of, performance_of
 from surefit.performance.held_out import by_refits, by_repeating
@@ -45,6 +46,39 @@ def validate(fit: Fit, folds: Any, seed: int) -> Validated:
     return Validated(
         performance_of(held), fit.distribution.link.mean(eta), calibration_of(held), fit.distribution
     )  # fmt: skip
+
+
+def prediction_intervals(
+    fit: Fit, X: Any, level: float, weights: Any, how: dict[str, Any]
+) -> Floats:
+    level, family = as_positive("level", level, below=1), fit.distribution
+    if not isinstance(family, GLM) or family.n_classes:
+        raise InputError(
+            f"Prediction intervals are for a measurement or a count. A {family.name} model gives "
+            "the chance of each outcome: use its probabilities or its survival curves."
+        )
+    if (spread := fit.figures.spread) is None:
+        raise InputError(
+            "Prediction intervals need held-out residuals, and this model has none. Fit it again, "
+            "on rows in memory."
+        )
+    eta, p = fit.linear_predictor(X, **how), len(fit.coef)
+    given = fit.mean_weight if weights is None else weights
+    precisions = as_nonnegative(
+        "weights", np.full(len(eta), given) if np.ndim(given) == 0 else given, len(eta)
+    )
+    if not precisions.all():
+        raise InputError(
+            "weights holds 0, and such a row could be anything. Give positive weights."
+        )
+    with collecting():  # what was filled in has just been reported
+        is_needed = any(term.column is not None for term in spread.terms)
+        terms = (
+            new_terms(fit.source, p, X, how.get("missing"), how.get("unseen"))
+            if is_needed
+            else None
+        )
+    return spread.interval(family, eta, lambda j: terms @ np.eye(1, p, j)[0], precisions, level)
 
 
 def residuals(fit: Fit, kind: str) -> Floats:

@@ -1,0 +1,186 @@
+"""What a reader asks of a model: how well it predicts, which predictors matter, how it was chosen.
+
+Each answer is a `Listing`, shared by the summary, the report and notebooks.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from surefit.families import Family
+from surefit.inference.table import t_table
+from surefit.performance.estimates import LEVEL, Performance
+from surefit.report import wording
+from surefit.report.listings import LONGEST_NAME, Listing, Row, method_phrase, probability
+from surefit.report.wording import between, figure, number, printable, rounded
+from surefit.results.evidence import ALONE, Evidence
+from surefit.results.fit import Fit
+from surefit.results.tables import DISCOVERY_RATE
+from surefit.results.validation import Validated
+from surefit.selection.choice import Candidate
+
+# A ratio for one unit is all but 1 if the sd is above this, and astronomical if it is far below.
+LARGEST_SD, LARGEST_LOG_RATIO = 30, 10
+
+
+def performance_listing(found: Performance, family: Family, is_empty: bool = False) -> Listing:
+    """`is_empty` says that the model is itself the one with no predictors."""
+    title = "On new rows"
+    if not found:
+        return Listing(title, (), [], 0, [found.method])
+    rows = []
+    for one in (one for one in family.figures if one.name in found):
+        lower, upper = found.intervals.get(one.name, (np.nan, np.nan))
+        own, null = (rounded(values[one.name], upper - lower) for values in (found, found.null))
+        shown = between(lower, upper)
+        rows.append(Row((one.title, own, shown, "" if is_empty else null)))
+    header = "Measure", "Estimate", f"{LEVEL:.0%} interval", "No predictors"
+    remark = f"From {found.method}."
+    if found.beats_null is False and not is_empty:
+        remark = f"It is not clearly better than no predictors. {remark}"
+    return Listing(title, header, rows, 0, [remark]).trimmed()
+
+
+def validation_listing(found: Validated) -> Listing:
+    shown, slope = (
+        performance_listing(found.performance, found.distribution),
+        found.calibration.slope,
+    )
+    if np.isfinite(slope) and found.performance.beats_null:
+        shown.remarks.append(
+            f"The calibration slope is {slope:.2f}. Below 1 the predictions are too extreme, and "
+            "above 1 too alike."
+        )
+    return shown._replace(title="Validation")
+
+
+def _ratios(logs: np.ndarray) -> tuple[str, str]:
+    """A ratio and its interval, from their three logarithms, with digits enough to tell them apart
+    or, if there is no interval, to tell the ratio from 1."""
+    center, lower, upper = values = np.exp(logs.clip(-700, 700))
+    step = min(abs(center - 1), center) if np.isnan(lower) else min(upper - lower, lower)
+    if np.abs(logs[~np.isnan(logs)]).max(initial=0) > np.log(1000):
+        center, lower, upper = (number(one, 3) for one in values)
+    else:
+        center, lower, upper = (rounded(one, min(step, 0.99)) for one in values)
+    return "" if np.isnan(logs[0]) else center, "" if np.isnan(logs[1]) else f"{lower} to {upper}"
+
+
+def _evidence(model: Fit, found: Evidence | None, level: float) -> np.ndarray:
+    """(4, p) the effect without shrinkage, the ends of its interval, and q; NaN where unknown."""
+    known = np.full((4, len(model.coef)), np.nan)
+    if found is not None:
+        df = np.where(np.isnan(found.df), np.inf, found.df)
+        _, _, lower, upper, *_ = t_table(found.debiased, found.se, df, level)
+        known[:, list(found.columns)] = found.debiased, lower, upper, found.q_value
+    return known
+
+
+def _meanings(model: Fit, has_intervals: bool, has_per_sd: bool) -> str:
+    words, is_shrunk = model.distribution.words, model.lam > 0
+    response = printable(model.source.response or "the response", LONGEST_NAME)
+    text = (
+        f"Per sd is the change in {words.scale.replace('{}', response)} for one standard deviation."
+    )
+    if words.ratio:
+        unless = ", or for one sd where marked" * has_per_sd
+        text += f" The {words.ratio.lower()} is for one unit{unless}."
+    if is_shrunk and has_intervals:
+        others = "ratios and their intervals" if words.ratio else "unshrunk effects and intervals"
+        text += f" Coefficients are for prediction; the {others} are for judging an effect."
+    return text
+
+
+def _verdict(found: Evidence, shown: np.ndarray) -> str:
+    count = int(np.sum(found.q_value <= DISCOVERY_RATE))
+    have = f"{count:,} of {np.sum(~np.isnan(found.q_value)):,} {'has' if count == 1 else 'have'}"
+    verdict = f"q is a false discovery rate, and {have} q at most {DISCOVERY_RATE:g}."
+    if found.method == ALONE:
+        return (
+            f"{verdict} It tests each predictor alone, whatever the others explain. {found.refusal}"
+        )
+    verdict += f" Intervals are {method_phrase(found.method, found.robust, found.units)}."
+    if (shown > DISCOVERY_RATE).any():
+        verdict += " Among correlated predictors, a large q does not show that there is no effect."
+    if np.isnan(shown).any():
+        verdict += " Where there is no interval, `inference` gives it or says why."
+    return verdict
+
+
+def _rival(model: Fit) -> list[str]:
+    if (rival := model.figures.rival) is None or not model.performance:
+        return []
+    name = next(iter(model.performance))
+    title = next(one.title for one in model.distribution.figures if one.name == name)
+    return [
+        f"{model.penalty} keeps every predictor, so it selects none. The best model that does, "
+        f"{rival.penalty} at lambda {number(rival.lam, 3)}, keeps {rival.size:,}. {title} on new "
+        f"rows is then {number(rival.value, 3)}, against {number(model.performance[name], 3)}."
+    ]
+
+
+def _effect_cells(model: Fit, j: int, figures: np.ndarray) -> tuple[str, str]:
+    """An effect and its interval, on the scale of ratios if the family has one."""
+    if not model.distribution.words.ratio:
+        center, lower, upper = figures
+        return "" if np.isnan(center) or not model.lam else figure(center), between(lower, upper)
+    scale, is_many = model.scales[j], np.count_nonzero(model.coef) > model.n_rows
+    if is_many or scale > LARGEST_SD or (abs(figures[0]) > LARGEST_LOG_RATIO and scale < 0.1):
+        ratio, interval = _ratios(figures * scale)
+        return ratio and f"{ratio} per sd", interval
+    return _ratios(figures)
+
+
+def predictors_listing(
+    model: Fit, most: int | None, level: float, found: Evidence | None
+) -> Listing:
+    """The intercept, the predictors that were forced in, then the others by size of effect."""
+    ratio, order = model.distribution.words.ratio, wording.selected(model)
+    effects, known = model.coef * model.scales, _evidence(model, found, level)
+    shown = sorted(order, key=lambda j: j not in model.forced)[:most]
+    has_intervals, largest = not np.isnan(known[0]).all(), np.abs(effects).max() or 1.0
+    if ratio and not has_intervals:
+        known[0] = model.coef
+    first = Row(("(intercept)", figure(model.intercept), *[""] * 4))
+    rows = [first] * model.distribution.has_intercept
+    for j in shown:
+        name, q_value = printable(model.names[j], LONGEST_NAME), known[3, j]
+        cells = figure(model.coef[j]), figure(effects[j]), *_effect_cells(model, j, known[:3, j])
+        is_found, bar = q_value <= DISCOVERY_RATE, effects[j] / largest
+        rows.append(Row((name, *cells, probability(q_value)), "", is_found, bar))
+    header = (
+        "Predictor", "Coefficient", "Per sd", ratio or "Unshrunk", f"{100 * level:.10g}% interval",
+        "q alone" if found and found.method == ALONE else "q",
+    )  # fmt: skip
+    remarks = ["No predictor is selected."]
+    if len(order):
+        has_per_sd = any(row.cells[3].endswith("sd") for row in rows)
+        remarks = [_meanings(model, has_intervals, has_per_sd)]
+        remarks += [printable(_verdict(found, known[3, shown]))] if found else []
+    return Listing(
+        "Predictors", header, rows, len(order) - len(shown), remarks + _rival(model)
+    ).trimmed()
+
+
+def comparison_listing(candidates: Sequence[Candidate], score: str, is_agreement: bool) -> Listing:
+    """`score` is the name of the criterion."""
+    best = (max if is_agreement else min)((one.score for one in candidates), default=0.0)
+    rows = [
+        Row(
+            (
+                str(one.penalty), number(one.lam, 3), figure(one.score),
+                "best" if one.score == best else wording.with_error(abs(one.score - best), one.se),
+                "chosen" * one.chosen,
+            ),
+            is_strong=one.chosen,
+        )
+        for one in candidates
+    ]  # fmt: skip
+    remark = (
+        f"Each penalty at its best lambda, by {score}; {'higher' if is_agreement else 'lower'} is "
+        "better. The scores served to choose, so they do not measure performance."
+    )
+    header = "Penalty", "Lambda", "Score", "Gap to best", ""
+    return Listing(
+        "Penalties compared", header, rows, 0, [remark] if rows else ["None: lambda was given."]
+    )
