@@ -15,11 +15,13 @@ from surefit.options import TuningOptions, declared, takes
 from surefit.report import wording
 from surefit.results import fit as fits
 from surefit.results import validation
+from surefit.results.cautions import separation
 from surefit.results.fit import Fit
 from surefit.results.path import SolvedPath
 from surefit.results.tables import Frequencies, Intervals, PredictorTable
 from surefit.results.validation import Validated
-from surefit.selection.choice import Candidate, choose
+from surefit.selection.choice import choose
+from surefit.selection.comparison import Candidate
 from surefit.selection.tuning import as_tuning
 from surefit.solvers.grid import GridRequest, as_grid_request
 from surefit.solvers.solution import joined
@@ -176,7 +178,7 @@ class Model(Fit):
     log_likelihood : float
         Of the training rows at these coefficients; for Cox the partial one.
     dispersion : float
-        For counts, Pearson's statistic over the residual df, and at least 1. Otherwise NaN.
+        For counts, Pearson's statistic over the residual df, at a pilot fit. Otherwise NaN.
     forced : tuple of int
         The positions of the predictors with a penalty factor of 0.
     y_total : float or None
@@ -247,7 +249,8 @@ class Model(Fit):
         """The same fit, with this class's methods."""
         comparison = Comparison(fit.comparison)
         comparison.score = wording.score(fit)
-        return cls(**vars(fit) | {"comparison": comparison})
+        cautions = tuple(dict.fromkeys([*fit.cautions, *separation(fit)]))
+        return cls(**vars(fit) | {"comparison": comparison, "cautions": cautions})
 
     def __repr__(self) -> str:
         size = f"{np.count_nonzero(self.coef):,} of {len(self.coef):,} predictors, df {self.df:.1f}"
@@ -473,7 +476,7 @@ class Path(SolvedPath):
         choice = choose(
             self.objective, [self.procedure], GridRequest(self.lambdas), tuning, self.solution
         )
-        return Model.of(fits.chosen(self, choice, tuning))
+        return Model.of(fits.chosen(replace(self, objective=choice.objective), choice, tuning))
 
     @serial_blas()
     def select_mfdr(

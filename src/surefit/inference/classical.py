@@ -32,6 +32,7 @@ class Estimates(NamedTuple):
     df: Floats  # of the t distribution that (coef - truth) / se follows; may be inf
     residual_df: float  # the most that any of them can be
     units: str = ""  # the clusters or blocks that the errors allow for
+    separating: tuple[int, ...] = ()  # columns whose true estimate is infinite
 
     @classmethod
     def unknown(cls, p: int, residual_df: float, units: str = "") -> "Estimates":

@@ -70,7 +70,7 @@ def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]
     the most that any of p useless columns is expected to. Refuses if that is no fair picture."""
     columns, p = objective.unpenalized, int(objective.usable.sum())
     if (current := maximum_likelihood(objective, columns)) is None:
-        raise _refusal("the unpenalized predictors fit some rows exactly (separation)")
+        raise _refusal("the unpenalized predictors have no fit")
     inflation, log_p = _design_effect(objective, current.fit), np.log(max(p, 3))
     rows = 1 / usual_share(objective) / inflation
     events = min(effective_events(objective), objective.n) / inflation
@@ -78,7 +78,9 @@ def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]
     counted = f"{events:,.0f} {'independent ' * (inflation > 1)}{kind}"
     if events < EVENTS_PER_LOG * log_p:
         needed = np.ceil(EVENTS_PER_LOG * log_p)
-        raise _refusal(f"{p:,} predictors need {needed:.0f} {kind}, and the data amount to {counted}")
+        raise _refusal(
+            f"{p:,} predictors need {needed:.0f} {kind}, and the data amount to {counted}"
+        )
     best, lead = (columns, current), 0.0
     while len(columns) < len(best[0]) + PATIENCE:
         if len(best[0]) * EVENTS_PER_EFFECT > events:
@@ -88,11 +90,6 @@ def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]
             break
         columns = np.append(columns, column)
         if (larger := maximum_likelihood(objective, columns)) is None:
-            if evidence > 2 * log_p:
-                raise _refusal(
-                    f"with the predictor at position {column} some rows can be fitted exactly "
-                    "(separation), so its effect has no finite estimate"
-                )
             break
         gain = (
             2

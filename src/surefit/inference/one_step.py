@@ -47,7 +47,7 @@ def one_step_estimates(
     column that was forced in, all others count as neighbours, as far as the rows allow.
     """
     loss = objective.loss
-    clear, (slopes, fit) = pilot
+    clear, (slopes, fit, separating) = pilot
     start = np.zeros(objective.p)
     start[clear] = slopes
     matrix = _working_matrix(objective, loss.neighbour_weights(fit))
@@ -85,4 +85,4 @@ def one_step_estimates(
     is_forced = objective.options.factors[wanted] == 0
     in_blocks(partial(correct, nodewise_residuals), matrix, wanted[~is_forced])
     in_blocks(partial(correct, unconfounded), matrix, wanted[is_forced])
-    return estimates
+    return estimates._replace(separating=separating)

@@ -63,6 +63,7 @@ class Inference:
     residual_df: float
     robust: bool  # whether the errors are from the residuals
     units: str  # the clusters or blocks of time that they allow for, if any
+    separating: tuple[int, ...]  # columns that have no finite estimate
 
 
 def q_values(p_values: Floats, tests: int) -> Floats:
@@ -168,7 +169,7 @@ def inference(
         found, method = _gaussian_estimates(objective, coef, df, wanted, unpenalized, robust)
 
     center, se = np.full((2, objective.p + 1), np.nan)
-    shown = np.append(wanted, objective.p)
+    shown = np.append(np.setdiff1d(wanted, np.array(found.separating, np.intp)), objective.p)
     center[shown], se[shown] = found.coef[shown], found.se[shown]
     table = np.array(t_table(center, se, found.df, level))
     first = None if np.isnan(se[-1]) else Term(float(intercept), *table[:, -1].tolist())
@@ -177,5 +178,5 @@ def inference(
     return Inference(
         coef.copy(), center, se, lower, upper, statistic, p_value, q_value, first, level, method,
         found.df[:-1], float(found.residual_df), robust and isinstance(objective, RowObjective),
-        found.units,
+        found.units, found.separating,
     )  # fmt: skip

@@ -43,29 +43,29 @@ def has_rows_enough(objective: LikelihoodObjective) -> bool:
 class Maximum(NamedTuple):
     coef: Floats  # (len(columns),) standardized
     fit: Evaluation
+    separating: tuple[int, ...] = ()  # columns that only a weak prior keeps finite
 
 
 def maximum_likelihood(objective: LikelihoodObjective, columns: Indices) -> Maximum | None:
-    """On `columns` alone, without bounds. None if the likelihood has no finite maximum."""
+    """On `columns` alone, without bounds. None if no maximum is found."""
+    separating: tuple[int, ...] = ()
     reach, coef = np.zeros((2, objective.p))
     reach[columns] = np.inf
     options = replace(unrestricted(objective).options, lower=-reach, upper=reach, tol=TOLERANCE)
     if len(columns):
         plain = replace(objective, options=options)
         solution = Paths(plain, LeastSquares(), np.zeros(1), [plain]).extend(1)[0]
-        if (
-            not len(solution)
-            or solution.separating
-            or not has_converged(plain, LeastSquares(), solution)[0]
-        ):
+        if not len(solution) or not has_converged(plain, LeastSquares(), solution)[0]:
             return None
+        separating = tuple(map(int, solution.separating.get(0.0, ())))
         coef[solution.columns] = solution.coef[0]
-    return Maximum(coef[columns], objective.evaluations(columns, coef[None, columns])[0])
+    return Maximum(
+        coef[columns], objective.evaluations(columns, coef[None, columns])[0], separating
+    )
 
 
 def wald_estimates(objective: LikelihoodObjective, robust: bool) -> Estimates | None:
-    """b with covariance H^-1 V H^-1, for V that of the gradient. None if the likelihood has no
-    finite maximum.
+    """b with covariance H^-1 V H^-1, for V that of the gradient. None if no maximum is found.
 
     Unless robust, V is what the family says times the dispersion: H / n, with equal weights.
     """
@@ -81,7 +81,8 @@ def wald_estimates(objective: LikelihoodObjective, robust: bool) -> Estimates | 
     found, pivots = identified(objective, columns, root), root.pivots
 
     slopes, total = maximum.coef * lengths, fit.curvature.sum()
-    step = found.inverse @ root.coordinates(values @ fit.score)
+    is_finite = ~np.isin(columns, maximum.separating)
+    step = found.inverse @ root.coordinates(values @ fit.score * is_finite)
     slopes[pivots] += step
     means = values[pivots] @ fit.curvature / total
     centers = objective.center[columns] * objective.multiplier[columns] / lengths
@@ -105,4 +106,4 @@ def wald_estimates(objective: LikelihoodObjective, robust: bool) -> Estimates | 
     estimates = Estimates.unknown(objective.p, np.inf, units.title)
     least = least_share(objective, scale) if robust else None
     estimates.fill(found.places, coef * found.scales, found.scales, variances, least)
-    return estimates
+    return estimates._replace(separating=maximum.separating)

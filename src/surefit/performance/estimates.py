@@ -64,7 +64,9 @@ def performance_of(held: HeldOut) -> Performance:
     rounds = max(sizes.sum(), 1)  # repeated folds are no more evidence than one round of them
     estimates, intervals, null, gains = {}, {}, {}, []
     for figure in held.family.figures:
-        scores = np.array([[figure.of(loss, eta) for eta in (one.eta, one.null)] for loss, one in pairs])
+        scores = np.array(
+            [[figure.of(loss, eta) for eta in (one.eta, one.null)] for loss, one in pairs]
+        )
         if not (known := np.isfinite(scores).all(axis=1)).any():
             continue
         scores, weights, name = scores[known], sizes[known] / sizes[known].sum(), figure.name
@@ -73,7 +75,9 @@ def performance_of(held: HeldOut) -> Performance:
         if len(scores) < FEWEST_FOLDS:
             continue
         rest = ([own, plain] - weights[:, None] * scores) / (1 - weights[:, None])
-        if (margin := _margin(figure.shown(*rest.T), rounds)) > 1e-9 * abs(estimates[name]) + 1e-300:
+        if (margin := _margin(figure.shown(*rest.T), rounds)) > 1e-9 * abs(
+            estimates[name]
+        ) + 1e-300:
             ends = np.clip([estimates[name] - margin, estimates[name] + margin], *figure.limits)
             intervals[name] = float(ends[0]), float(ends[1])
         gain = own - plain if figure.is_agreement else plain - own

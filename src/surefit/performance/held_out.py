@@ -13,9 +13,11 @@ from surefit.families.loss import Loss
 from surefit.linalg.factor import inverse_root
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective
-from surefit.performance.shim import Split, splits, training_objective
+from surefit.selection.constants import FOLDS
 from surefit.selection.df import free_columns
-from surefit.selection.tuning import FOLDS, Tuning
+from surefit.selection.folds import make_folds, training_objective
+from surefit.selection.splits import Split, splits
+from surefit.selection.tuning import Tuning
 from surefit.solvers.paths import unscaled
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
@@ -65,9 +67,9 @@ def _kind(objective: RowObjective, folds: Any) -> str:
     """What was held out."""
     if not isinstance(folds, Integral):
         return "your folds"
-    if objective.rows.order is not None:
-        return "later rows"
-    return "whole clusters" if objective.rows.clusters is not None else "rows"
+    if objective.rows.clusters is not None:
+        return "whole clusters"
+    return "rows" if objective.rows.order is None else "later rows"
 
 
 def _null(loss: Loss, training: Floats) -> Floats:
@@ -118,7 +120,7 @@ def by_refits(
 ) -> HeldOut:
     """At the last of `lambdas`. The refits share each pass over X."""
     parts = splits(objective, folds, seed)
-    trained = [training_objective(objective, split) for split in parts]
+    trained = [fold.objective for fold in make_folds(objective, parts, seed)]
     lambdas = lambdas if procedure.penalty.selects else lambdas[-1:]
     solved = procedure.paths(objective, lambdas, trained).extend(len(lambdas))
     method = f"{_kind(objective, folds)} held out from {len(parts):,} refits at this lambda"
@@ -209,6 +211,7 @@ def held_out(
     folds = FOLDS if isinstance(tuning.folds, Integral) else tuning.folds
     point, seed = solution[-1:], tuning.seed + 1
     is_simple = procedure.is_plain and _kind(objective, folds) == "rows"
+    is_simple &= objective.loss.blocks() is None and not solution.separating
     is_simple &= ROWS_PER_COEFFICIENT * (point.sizes[0] + 1) <= objective.n
     if is_simple and (stepped := by_newton_steps(objective, procedure, point, df, seed)):
         return stepped

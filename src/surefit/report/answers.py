@@ -168,7 +168,8 @@ def comparison_listing(candidates: Sequence[Candidate], score: str, is_agreement
     rows = [
         Row(
             (
-                str(one.penalty), number(one.lam, 3), figure(one.score),
+                *(("No predictors", "") if one.is_empty else (str(one.penalty), number(one.lam, 3))),
+                figure(one.score),
                 "best" if one.score == best else wording.with_error(abs(one.score - best), one.se),
                 "chosen" * one.chosen,
             ),

@@ -93,7 +93,12 @@ def risk(
     """The criterion within one standard error. SURE is split into its fit and df terms."""
     ax, lambdas, name = style.ready(ax), curve.lambdas, criterion_title(curve.criterion)
     _band(ax, lambdas, curve.values, curve.se, name)
-    if curve.criterion == "sure" and curve.df is not None and curve.noise_variance is not None:
+    if (
+        curve.criterion == "sure"
+        and family.is_quadratic
+        and curve.df is not None
+        and curve.noise_variance is not None
+    ):
         complexity = 2 * curve.noise_variance * curve.df / total_weight
         ax.plot(lambdas, curve.values - complexity, color=GREEN, linewidth=1.2, label="fit term")
         ax.plot(lambdas, complexity, color=ORANGE, linewidth=1.2, label="df term")
@@ -147,7 +152,9 @@ def comparison(model: Fit, ax: Axes | None) -> Axes:
         ax.axhline(height, color=FAINT, linewidth=0.4, zorder=0)
         color, label = (BLUE, "chosen") if row.chosen else (MUTED, None)
         ax.errorbar(row.score, height, xerr=row.se or None, fmt="o", color=color, label=label)
-    ax.set_yticks(range(len(rows)), [str(row.penalty) for row in rows])
+    ax.set_yticks(
+        range(len(rows)), ["no predictors" if row.is_empty else str(row.penalty) for row in rows]
+    )
     ax.set_ylim(len(rows) - 0.5, -0.5)
     ax.locator_params(axis="x", nbins=4)
     name = model.distribution.measure(model.measure).title or criterion_title(model.criterion)

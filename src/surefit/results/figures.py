@@ -11,7 +11,6 @@ from surefit.arrays import Floats, MaybeUndefined
 from surefit.errors import InputError
 from surefit.families import GLM
 from surefit.inference.hazards import drift
-from surefit.inference.information import dispersion
 from surefit.inference.mfdr import MarginalFdr, marginal_fdr
 from surefit.inference.stability import selects
 from surefit.objective.base import Objective
@@ -50,7 +49,6 @@ class Figures:
     evidence: Evidence | None = None
     rival: Rival | None = None
     drifts: dict[int, float] = field(default_factory=dict)  # p-values, by position
-    dispersion: MaybeUndefined = np.nan
     log_likelihood: MaybeUndefined = np.nan
     mfdr: float | None = None
     mfdr_is_trusted: bool = True
@@ -101,9 +99,8 @@ class Assessment:
         """(n,) the linear predictor of the training rows, with offset and intercept."""
         point = self.solution[-1:]
         active = point.coef[0] != 0
-        return np.asarray(
-            self.rows(purpose).predictors(point.columns[active], point.coef[:, active])[0]
-        )
+        used = point.columns[active], point.coef[:, active], point.levels
+        return np.asarray(self.rows(purpose).predictors(*used)[0])
 
     @cached_property
     @serial_blas()
@@ -165,16 +162,6 @@ class Assessment:
                 found = drift(self.rows("It"), self.predictor("It"), largest).p_values
                 return dict(zip(largest.tolist(), found.tolist(), strict=True))
         return {}
-
-    @cached_property
-    def dispersion(self) -> float:
-        family = self.objective.family
-        with suppress(InputError):
-            if family.has_dispersion and not family.is_quadratic:
-                objective = self.rows("It")
-                fit = objective.loss.evaluate(self.predictor("It") - objective.rows.offset)
-                return dispersion(objective, fit, self.df)
-        return np.nan
 
     @cached_property
     def log_likelihood(self) -> float:

@@ -97,8 +97,10 @@ class Fit(Predictor):
 
     @property
     def dispersion(self) -> float:
-        """How many times its mean a count's variance is."""
-        return self.figures.dispersion
+        """How many times the family's own variance the response's is."""
+        family = self.distribution
+        is_known = family.has_dispersion and not family.is_quadratic
+        return self.noise_variance if is_known and "dispersion" in self.noise_method else np.nan
 
     @property
     def mfdr(self) -> float | None:
@@ -182,7 +184,7 @@ def largest_under(
 
 def _best_sparse(fit: Fit, choice: Choice) -> tuple[Procedure, float] | None:
     sign = -1 if fit.distribution.measure(choice.curve.measure).is_agreement else 1
-    rows = [row for row in choice.comparison if row.penalty.selects and np.isfinite(row.score)]
+    rows = [row for row in choice.comparison if row.penalty.selects and not row.is_empty]
     best = min(rows, key=lambda row: sign * row.score, default=None)
     return None if best is None else (Procedure(best.penalty), best.lam)
 
@@ -195,9 +197,7 @@ def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
         fit = replace(
             fit, risk=risk, risk_se=se, risk_criterion=curve.criterion, measure=curve.measure
         )
-    fit = fit.repeating(
-        partial(_chosen_again, getattr(choice, "again", None)), sparse=_best_sparse(fit, choice)
-    )
+    fit = fit.repeating(partial(_chosen_again, choice.again), sparse=_best_sparse(fit, choice))
     return replace(
         fit,
         criterion=curve.criterion,

@@ -19,7 +19,10 @@ from surefit.results.predictor import Predictor
 
 FIGURES = ("estimate", "debiased", "se", "lower", "upper", "statistic", "p_value", "q_value")
 DISCOVERY_RATE = 0.1
-CONSTANT, HELD, DEPENDENT = "constant", "held at zero by its bounds", "a combination of others"
+# Why a predictor has no interval.
+NOTES = (
+    "constant", "held at zero", "it fits some rows exactly (separation)", "a combination of others"
+)  # fmt: skip
 
 
 def positions_of(model: Predictor, columns: Any) -> Indices:
@@ -138,8 +141,9 @@ class Frequencies(PredictorTable, Stability):
 def intervals_table(
     names: tuple[str, ...], scales: Floats, objective: Objective, found: Inference, asked: Indices
 ) -> Intervals:
-    faults = [objective.diagonal == 0, ~objective.usable, np.isnan(found.se)]
-    notes = np.select([fault[asked] for fault in faults], [CONSTANT, HELD, DEPENDENT], "")
+    separates = np.isin(np.arange(objective.p), found.separating)
+    faults = [objective.diagonal == 0, ~objective.usable, separates, np.isnan(found.se)]
+    notes = np.select([fault[asked] for fault in faults], NOTES, "")
     return Intervals(
         names=tuple(names[j] for j in asked),
         **{name: getattr(found, name)[asked] for name in FIGURES},

@@ -14,7 +14,7 @@ from surefit.families import GLM, Family
 from surefit.performance.estimates import Calibration, Performance, calibration_of, performance_of
 from surefit.performance.held_out import by_refits, by_repeating
 from surefit.results.fit import Fit
-from surefit.selection.tuning import FOLDS
+from surefit.selection.constants import FOLDS
 from surefit.threads import serial_blas
 
 
