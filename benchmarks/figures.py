@@ -38,7 +38,12 @@ def trial(task: Task, frame, seed: int, validate: bool) -> list[float]:
     start = time.process_time()
     model = sf.fit(train, task.y, family="poisson" if task.family == "poisson" else None)
     fit, first = time.process_time() - start, seconds(lambda: model.performance)
-    times = [fit, first, first + seconds(model.summary), seconds(model.validate) if validate else np.nan]
+    times = [
+        fit,
+        first,
+        first + seconds(model.summary),
+        seconds(model.validate) if validate else np.nan,
+    ]
     y, predicted = response(task, test, list(model.classes)), model.predict(test)
     rank = model.performance.get("auc", model.performance.get("concordance", np.nan))
     covered = np.nan
@@ -46,7 +51,14 @@ def trial(task: Task, frame, seed: int, validate: bool) -> list[float]:
         lower, upper = model.predict_interval(test).T
         covered = np.mean((lower <= y) & (y <= upper))
     real_rank = np.nan if np.isnan(rank) else concordance(y, predicted)
-    return [error_of(task.family, y, predicted), stated_error(model), covered, real_rank, rank, *times]
+    return [
+        error_of(task.family, y, predicted),
+        stated_error(model),
+        covered,
+        real_rank,
+        rank,
+        *times,
+    ]
 
 
 def main() -> None:
@@ -81,7 +93,9 @@ def main() -> None:
 
 def cells(figures: list[float]) -> list[str]:
     forms = ".2f", ".1%", "+.3f", ".3f", ".0%", ".0%", ".1f"
-    return ["" if np.isnan(one) else format(one, form) for one, form in zip(figures, forms, strict=True)]
+    return [
+        "" if np.isnan(one) else format(one, form) for one, form in zip(figures, forms, strict=True)
+    ]
 
 
 if __name__ == "__main__":

@@ -250,7 +250,7 @@ class Model(Fit):
         comparison = Comparison(fit.comparison)
         comparison.score = wording.score(fit)
         cautions = tuple(dict.fromkeys([*fit.cautions, *separation(fit)]))
-        return cls(**vars(fit) | {"comparison": comparison, "cautions": cautions})
+        return replace(cls(**vars(fit)), comparison=comparison, cautions=cautions)
 
     def __repr__(self) -> str:
         size = f"{np.count_nonzero(self.coef):,} of {len(self.coef):,} predictors, df {self.df:.1f}"

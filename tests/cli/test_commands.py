@@ -23,7 +23,7 @@ def run(*arguments, **options):
 def test_the_summary_names_the_seven_diabetes_predictors():
     result = run(*FIT, "--penalty", "lasso")
     assert (result.exit_code, result.stderr) == (0, "")
-    table = result.stdout.split("(intercept)")[1].splitlines()[1:]
+    table = result.stdout.split("(intercept)")[1].split("\n\n")[0].splitlines()[1:]
     assert {line.split()[0] for line in table} == {"sex", "bmi", "bp", "s1", "s3", "s5", "s6"}
 
 

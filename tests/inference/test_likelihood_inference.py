@@ -120,9 +120,16 @@ def test_debiasing_follows_units_and_ignores_storage_and_rows_without_weight(fam
 def test_intervals_that_would_not_hold_are_refused():
     with pytest.raises(sf.InputError, match=r"rarer class.*fewer predictors"):
         fit(*sample("binomial", 60, 200), "binomial").inference()
-    X, _ = sample("binomial", 200, 4)
-    with pytest.raises(sf.InputError, match="separation"):
-        fit(X, X[:, 0] > 0, "binomial").inference()
+
+
+def test_a_level_without_events_leaves_the_others_their_intervals():
+    X, y = sample("binomial", 600, 5)
+    X[:, 4] = np.arange(600) < 30
+    table = fit(X, y * (1 - X[:, 4]), "binomial").inference(robust=False)
+    rest = fit(X[30:, :4], y[30:], "binomial").inference(robust=False)
+    assert [bool(note) for note in table.notes] == [False] * 4 + [True]
+    assert "separation" in table.notes[4]
+    np.testing.assert_allclose([table.debiased[:4], table.se[:4]], [rest.debiased, rest.se], 0.02)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson"])
@@ -156,21 +163,13 @@ def test_selecting_by_marginal_fdr_keeps_noise_out(family):
 def test_frequencies_are_those_of_refits_on_stratified_halves(family):
     X, y = sample(family, 81, 12)
     model, marked = fit(X, y, family), (y[:, 1] if family == "cox" else y) > 0
-    halves = [half for half, _ in complementary_halves(model.path.objective, 4, seed=0)]
+    halves = [
+        np.flatnonzero(half) for half, _ in complementary_halves(model.path.objective, 4, seed=0)
+    ]
     assert all(abs(marked[half].sum() - marked.sum() / 2) <= 1 for half in halves)
     assert not set(halves[0]) & set(halves[1])
     refits = [fit(X[half], y[half], family).coef != 0 for half in halves]
     np.testing.assert_array_equal(model.stability(4).frequency, np.mean(refits, axis=0))
-
-
-def test_a_half_that_separates_counts_its_last_model():
-    X, y = sample("binomial", 60, 20)
-    path = sf.fit_path(X, y, "mcp", family="binomial")
-    model = path.at(path.lambdas[-1])
-    (half, _), _ = complementary_halves(path.objective, 1, seed=0)
-    with pytest.raises(sf.InputError, match="separation"):
-        fit(X[half], y[half], "binomial", model.lam, "mcp")
-    assert model.stability(1).mean_size >= 2
 
 
 @pytest.mark.parametrize("rare", [0, 1])

@@ -29,18 +29,25 @@ def test_frequencies_are_those_of_refits_on_each_half(p, storage, is_plain):
         sf.fit_path(
             X[half], y[half], lambdas=0.4, weights=weights[half], offset=offset[half], **options
         ).coef[0]
-        for half, _ in complementary_halves(problem, 6, seed=2)
+        for half in (one.training > 0 for one in complementary_halves(problem, 6, seed=2))
     ]
     found = stability(problem, sf.Procedure(sf.Lasso()), 0.4, pairs=6, seed=2)
     np.testing.assert_array_equal(found.frequency, np.mean(np.array(refits) != 0, axis=0))
 
 
-def test_the_halves_of_a_pair_share_no_row_and_skip_rows_without_weight():
+def test_the_halves_of_a_pair_share_no_row():
     weights = np.arange(30) % 6
-    (one, _), (other, _) = complementary_halves(problem_of(*simulate(30, 4), weights=weights), 1, 0)
-    assert len(one) == len(other) == 12
-    assert not set(one) & set(other)
-    assert weights[np.r_[one, other]].all()
+    halves = complementary_halves(problem_of(*simulate(30, 4), weights=weights), 1, 0)
+    one, other = (half.training[weights > 0] for half in halves)
+    assert (one + other == 1).all()
+    assert abs(one.sum() - other.sum()) == 1
+
+
+@pytest.mark.parametrize("structure", [{"clusters": np.arange(80) // 4}, {"ordered_by": range(80)}])
+def test_halves_keep_clusters_and_blocks_of_time_whole(structure):
+    for half in complementary_halves(problem_of(*simulate(80, 4), **structure), 3, 0):
+        assert half.training.sum() == 40
+        assert not np.ptp(half.training.reshape(20, 4), axis=1).any()
 
 
 @pytest.mark.parametrize("penalty", [sf.Lasso(), sf.MCP()])

@@ -42,7 +42,7 @@ def test_the_summary_states_the_facts_of_table_t():
     path = sf.fit_path(pl.DataFrame(T_X, schema=["a", "b"]), T_Y, "mcp", lambdas=[2, 0.5])
     model = path.at(0.5, noise_variance=1)
     text = " ".join(model.summary().split())
-    for fact in ["MCP(gamma=3)", "Lambda 0.5", "df 3.5", "risk 1.06", "as given", "b -0.7500"]:
+    for fact in ["MCP(gamma=3)", "Lambda 0.5", "df 3.5", "as given", "b -0.7500"]:
         assert fact in text
     assert "objective is convex" in text
     assert repr(model).startswith("<Model MCP(gamma=3) at lambda 0.5: 2 of 2 predictors, df 3.5")
@@ -65,9 +65,9 @@ def test_names_stay_text_everywhere(awkward, tmp_path):
         assert not re.search(r"<script|<b>\$|\x1b", html)
         assert "&lt;script&gt;" in html
     assert not re.search(r"(src|href)=\"(?!data:)", page)
-    assert len(images) == 8
-    assert {NAMES[1], NAMES[4], NAMES[5]} < set(images[0].itertext())
-    assert {NAMES[1], NAMES[4], NAMES[5]} < set(images[1].itertext())
+    assert len(images) == 6
+    for intervals_or_paths in images[1], images[4]:
+        assert {NAMES[1], NAMES[4], NAMES[5]} < set(intervals_or_paths.itertext())
     assert "\x1b" not in awkward.summary(inference=True, stability=True)
     assert "\n'=1+1," in coefficients_csv(awkward)
 
@@ -76,7 +76,7 @@ def test_a_loaded_model_gives_a_reduced_report(awkward, tmp_path):
     awkward.save(tmp_path / "m.json")
     loaded = sf.load(tmp_path / "m.json")
     page, images = report(loaded, tmp_path)
-    assert (len(images), "without the training data" in page) == (2, True)
+    assert (len(images), "without the training data" in page) == (1, True)
     with pytest.raises(sf.InputError, match="training data"):
         loaded.plot("residuals", axes())
 
@@ -84,10 +84,10 @@ def test_a_loaded_model_gives_a_reduced_report(awkward, tmp_path):
 @pytest.mark.parametrize(
     ("make", "count"),
     [
-        (lambda X, y: sf.fit(X, y, "none"), 3),
+        (lambda X, y: sf.fit(X, y, "none"), 4),
         (lambda X, y: sf.fit(X, y, "ridge", criterion="cv"), 6),
         (lambda X, y: sf.fit(X, y, "lasso", criterion="bic", lambdas=[1, 0.1, 0]), 6),
-        (lambda X, y: sf.fit_path(X, y, "scad").at(0.3), 7),
+        (lambda X, y: sf.fit_path(X, y, "scad").at(0.3), 6),
     ],
 )
 def test_reports_show_what_there_is(make, count, tmp_path):

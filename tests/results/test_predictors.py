@@ -11,6 +11,7 @@ from scipy import stats
 import surefit as sf
 from surefit.report import extras
 from surefit.report.wording import with_error
+from surefit.results import evidence
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def page(model, tmp_path, **switches):
 def test_one_predictor_gives_the_textbook_row():
     X, y = simulate(30, 1)
     line = stats.linregress(X[:, 0], y)
-    table = sf.fit(pl.DataFrame({"dose": X[:, 0]}), y, "none").inference(0.9)
+    table = sf.fit(pl.DataFrame({"dose": X[:, 0]}), y, "none").inference(0.9, robust=False)
     row = table.row("dose")
     assert (row["debiased"], row["se"]) == pytest.approx((line.slope, line.stderr))
     assert row["upper"] == pytest.approx(line.slope + stats.t.ppf(0.95, 28) * line.stderr)
@@ -79,7 +80,7 @@ def test_a_row_without_an_interval_says_why(tmp_path):
     limits = np.array([np.inf] * 4 + [0])
     model = sf.fit(X, y, "lasso", bounds=(-limits, limits))
     table, twin = model.inference(), "a combination of others"
-    assert table.notes == ("", "constant", twin, twin, "held at zero by its bounds")
+    assert table.notes == ("", "constant", twin, twin, "held at zero")
     assert np.isnan(table.se).tolist() == [False, True, True, True, True]
     for text in repr(table), table._repr_html_(), page(model, tmp_path):
         assert "no interval: constant" in text
@@ -117,11 +118,11 @@ def test_a_model_chosen_by_mfdr_says_so_after_saving(penalty, tmp_path):
             door()
 
 
-def test_a_rate_that_fell_by_fitting_noise_is_not_quoted():
+def test_a_rate_that_fell_by_fitting_noise_is_not_trusted():
     path = sf.fit_path(*simulate(50, 300, effects=0), sf.MCP(1.5), min_ratio=0.005)
     rates = path.mfdr().rate
     fallen = np.flatnonzero((np.maximum.accumulate(rates) == 1) & (rates < 0.5))
-    assert "Marginal FDR    unknown" in path.at(path.lambdas[fallen[0]]).summary()
+    assert not path.at(path.lambdas[fallen[0]]).mfdr_is_trusted
 
 
 def test_a_refusal_takes_the_place_of_its_part(wide, tmp_path):
@@ -136,9 +137,9 @@ def test_a_refusal_takes_the_place_of_its_part(wide, tmp_path):
 
 
 def test_switches_decide_what_is_computed(wide, tmp_path, monkeypatch):
-    assert "intervals" not in wide.summary()
+    assert "Std. error" not in wide.summary()
     assert "Which predictors" in page(wide, tmp_path, inference=False, stability=False)
-    monkeypatch.setattr(extras, "QUICK_WORK", 1e5)
+    monkeypatch.setattr(evidence, "QUICK_WORK", 1e5)
     monkeypatch.setattr(extras, "QUICK_ENTRIES", 0)
     quick = page(wide, tmp_path)
     assert "The table covers 2 of 300" in quick

@@ -97,6 +97,9 @@ def fit(
     upper: Annotated[Many, _option("X|NAME=X", "Greatest value of the coefficients.")] = None,
     inference: Annotated[bool | None, Option(help="Intervals and p-values.")] = None,
     stability: Annotated[bool | None, Option(help="Selection frequencies in refits.")] = None,
+    validate: Annotated[
+        bool, Option("--validate", help="Repeat the whole fit in outer folds.")
+    ] = False,
     level: Annotated[float, _option("NUMBER", "Of the intervals.")] = 0.95,
     separator: Separator = None,
     decimal: Decimal = None,
@@ -128,13 +131,15 @@ def fit(
             step("Reading")
             text = values.as_written(roles)
             reading = sources.reading([target], text, separator, decimal, encoding, sheet, header)
-            needs_rows = partial(rule.needs_rows, y, roles)
+            needs_rows = (lambda _: True) if validate else partial(rule.needs_rows, y, roles)
             data, table = sources.opened(file, reading, stream, scheduler, step, needs_rows)
             if data is table:
                 step(f"Fitting {len(table):,} rows (the first run also compiles the solver)")
             roles = values.data_options(roles, table.match)
             is_uneven = data is not table and rule.is_default and sources.is_uneven(table, y, roles)
             model = rule.fit(data, y, compared, is_uneven, **vars(roles), **vars(path))
+            step("Validating" if validate else "Writing")
+            found = model.validate(seed=rule.tuning.seed) if validate else None
             step("Writing")
             if save:
                 model.save(save)
@@ -147,7 +152,10 @@ def fit(
                 "stability": bool(stability),
                 "level": level,
             }
-            shown = summary.as_json_text(model, **parts) if as_json else model.summary(**parts)
+            if as_json:
+                shown = summary.as_json_text(model, **parts, validation=found)
+            else:
+                shown = model.summary(**parts) + (f"\n\n{found}" if found else "")
         print(shown)
 
 
@@ -161,6 +169,9 @@ def predict(
     ] = None,
     times: Annotated[Many, _option("NUMBERS", "For cox: survival at these times.")] = None,
     threshold: Annotated[float | None, _option("NUMBER", "For --type class, if not 0.5.")] = None,
+    interval: Annotated[
+        float | None, _option("LEVEL", "Add a prediction interval, such as 0.9.")
+    ] = None,
     strata: Strata = None,
     keep: Annotated[Many, _option("COLUMNS", "Copy these to the output, such as an id.")] = None,
     missing: Annotated[
@@ -197,7 +208,8 @@ def predict(
                 "strata": strata, "times": values.numbers("--times", times), "threshold": threshold,
             }  # fmt: skip
             options = {name: value for name, value in given.items() if value is not None}
-            predictor = CsvPredictor(model, kind or ("survival" if times else "mean"), options)
+            kind = kind or ("survival" if times else "mean")
+            predictor = CsvPredictor(model, kind, options, level=interval)
             step("Reading")
             expected = [one.name for one in columns] or model.names
             reading = sources.reading(expected, text, separator, decimal, encoding, sheet, header)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from surefit.design.doubts import Doubts, collecting
 from surefit.design.table import Table
 from surefit.errors import InputError, unknown
@@ -29,6 +31,7 @@ class CsvPredictor:
     kind: str
     options: dict[str, Any]  # of the model's method
     kept: tuple[str, ...] = ()  # columns to copy
+    level: float | None = None  # of prediction intervals
 
     def __post_init__(self) -> None:
         if self.kind not in TYPES:
@@ -41,13 +44,15 @@ class CsvPredictor:
             raise InputError("--strata belongs to --type survival, hazard or median.")
         if "threshold" in self.options and self.kind != "class":
             raise InputError("--threshold belongs to --type class.")
+        if self.level is not None and self.kind != "mean":
+            raise InputError("--interval belongs to --type mean.")
         for name in set(self.kept) & set(self.columns):
             raise InputError(f"--keep names {name!r}, the output's own column. Rename it.")
 
     @property
     def columns(self) -> list[str]:
         if self.kind not in OVER_TIME:
-            return ["prediction"]
+            return ["prediction", *["lower", "upper"] * (self.level is not None)]
         return [f"{self.kind}_{time:.15g}" for time in self.options["times"]]
 
     def __call__(self, table: Table, index: int = 0) -> tuple[str, Doubts]:
@@ -56,6 +61,10 @@ class CsvPredictor:
             return "", Doubts()
         with collecting() as doubts:
             found = getattr(self.model, TYPES[self.kind][0])(table, **self.options)
+        if self.level is not None:
+            with collecting():  # the same doubts again
+                ends = self.model.predict_interval(table, self.level, **self.options)
+            found = np.column_stack([found, ends])
         copied = (table.column(table.find(name)).to_list() for name in self.kept)
         cells = [*copied, *found.reshape(len(table), -1).T.tolist()]
         return as_csv((), zip(*cells, strict=True)).removeprefix("\n"), doubts

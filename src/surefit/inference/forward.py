@@ -57,10 +57,10 @@ def _design_effect(objective: LikelihoodObjective, fit: Evaluation) -> float:
 
 
 def least_squares_pilot(objective: RowObjective) -> tuple[Indices, Maximum]:
-    """The same for least squares: the unpenalized columns and the strong ones, without shrinkage."""
+    """The unpenalized columns and the strong ones, fitted without shrinkage."""
     columns = np.union1d(objective.unpenalized, strong_columns(unrestricted(objective)))
     columns = columns[objective.usable[columns]]
-    coef = np.linalg.lstsq(objective.matrix.columns(columns).T, objective.response)[0]
+    coef = np.linalg.lstsq(objective.matrix.columns(columns).T, objective.response)[0].astype(float)
     fit = objective.loss.evaluate(objective.unweighted.fitted(columns, coef[None])[0])
     return columns, Maximum(coef, fit)
 

@@ -63,7 +63,8 @@ class Units:
         if robust and rows.clusters is not None:
             labels, kind = rows.clusters[counted], "clusters"
         elif robust and rows.order is not None:
-            labels, kind = _blocks(rows.order[counted], residuals[counted]), "blocks of time"
+            times, kind = rows.order[counted], "blocks of time"
+            labels = time_blocks(times, _block_count(times, residuals[counted]))
         else:
             return cls(counted, np.ones(len(counted), np.intp), rows.counts[counted], "")
         sizes = np.unique(labels, return_counts=True)[1]
@@ -98,14 +99,16 @@ class Units:
                 yield self.rows[places], self.copies[groups[some]]
 
 
-def _blocks(times: Floats, residuals: Floats) -> Indices:
-    """Each row's block of time. Rows of one time share a block."""
-    _, steps, sizes = np.unique(times, return_inverse=True, return_counts=True)
-    series = np.bincount(steps, residuals)
-    rho = max(series[1:] @ series[:-1] / (series @ series or 1.0), 0)
+def time_blocks(times: Floats, count: int) -> Indices:
+    """Each row's block among so many of about equal size. Rows of one time share a block."""
+    return np.asarray(np.searchsorted(np.sort(times), times) * count // len(times))
+
+
+def _block_count(times: Floats, residuals: Floats) -> int:
+    series = np.bincount(np.unique(times, return_inverse=True)[1], residuals)
+    rho = max(float(series[1:] @ series[:-1] / (series @ series or 1.0)), 0.0)
     count = min(len(series) * (1 - rho) / (1 + rho) / MEMORIES_PER_BLOCK, np.sqrt(len(series)))
-    before = (np.cumsum(sizes) - sizes)[steps]
-    return np.asarray(before * max(int(count), FEWEST_BLOCKS) // len(times))
+    return max(int(count), FEWEST_BLOCKS)
 
 
 def jackknife(

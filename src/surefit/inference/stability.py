@@ -5,19 +5,22 @@ from numbers import Real
 
 import numpy as np
 
-from surefit.arrays import Floats, Indices
+from surefit.arrays import Floats
 from surefit.checks import as_count
 from surefit.errors import InputError, require_memory
+from surefit.inference.sandwich import time_blocks
 from surefit.objective.base import Objective
-from surefit.objective.kinds import LikelihoodObjective, RowObjective, canonical_order, with_rows
+from surefit.objective.kinds import LikelihoodObjective, RowObjective, with_rows, with_structure
 from surefit.penalties import Penalty
 from surefit.selection.folds import make_folds
+from surefit.selection.splits import Split, splits
 from surefit.solvers.grid import is_unpenalized, route
 from surefit.solvers.procedure import Procedure
 from surefit.threads import serial_blas, spans
 
 # Halves solved at once share each pass over X. This many take the memory of 10-fold CV.
 HALVES_AT_ONCE = 10
+HALVED_BLOCKS = 20  # of time: long enough to be nearly independent, with many ways to halve them
 FEWEST_ROWS = 4  # each half needs two for a column to vary
 
 
@@ -46,25 +49,14 @@ def selects(objective: Objective, penalty: Penalty, lam: float) -> bool:
     return penalty.selects and lam > 0 and not is_unpenalized(objective, penalty)
 
 
-def complementary_halves(
-    objective: RowObjective, pairs: int, seed: int
-) -> list[tuple[Indices, Indices]]:
-    """For each random split, both (this half, the other) and the reverse.
-
-    The halves of a likelihood share evenly its classes, its events or its counts above 0.
-    """
-    rng, order, size = np.random.default_rng(seed), canonical_order(objective), objective.n // 2
-    splits = []
-    for _ in range(pairs):
-        shuffled = rng.permutation(order)
-        if isinstance(objective, LikelihoodObjective):
-            marked = objective.loss.y[shuffled] > 0
-            is_common = marked == (marked.mean() > 0.5)  # last, where an odd row is left out
-            dealt = shuffled[np.argsort(is_common, kind="stable")]
-            shuffled = np.concatenate([dealt[1::2], dealt[::2][::-1]])
-        for half in (shuffled, shuffled[::-1]):
-            splits.append((np.sort(half[:size]), np.sort(half[size:])))
-    return splits
+def complementary_halves(objective: RowObjective, pairs: int, seed: int) -> list[Split]:
+    """Both halves of each random split. They share classes and events evenly, and keep clusters
+    and blocks of time whole."""
+    rows = objective.rows
+    if rows.order is not None and rows.clusters is None:
+        objective = with_structure(objective, clusters=time_blocks(rows.order, HALVED_BLOCKS))
+    seeds = np.random.default_rng(seed).integers(2**62, size=pairs).tolist()
+    return [half for one in seeds for half in splits(objective, 2, one)]
 
 
 def _require_two_of_each(objective: RowObjective) -> None:
@@ -82,7 +74,7 @@ def stability(
 ) -> Stability:
     """Refit at `lam` on both halves of `pairs` random splits, each standardized afresh.
 
-    A half whose path ends sooner, as by separation, counts the last model that it reached.
+    A half whose path ends sooner counts the last model that it reached.
     """
     pairs, seed = as_count("pairs", pairs, 1), as_count("seed", seed, 0)
     objective = with_rows(objective, "Stability selection", "The marginal FDR needs none.")
@@ -96,14 +88,16 @@ def stability(
         raise InputError(
             f"Stability selection needs at least {FEWEST_ROWS} rows; there are {objective.n}."
         )
-    require_memory(f"{pairs:,} splits of the rows", 16 * pairs * objective.n, "Use fewer pairs.")
+    require_memory(
+        f"{pairs:,} splits of the rows", 32 * pairs * len(objective.response), "Use fewer pairs."
+    )
     lambdas = np.array([float(lam)])
     if isinstance(objective, LikelihoodObjective):
         _require_two_of_each(objective)
         lambdas = route(objective, penalty, lambdas)
-    splits, counts = complementary_halves(objective, pairs, seed), np.zeros(objective.p)
-    for batch in spans(len(splits), HALVES_AT_ONCE):
-        resamples = [fold.objective for fold in make_folds(objective, splits[batch], seed)]
+    halves, counts = complementary_halves(objective, pairs, seed), np.zeros(objective.p)
+    for batch in spans(len(halves), HALVES_AT_ONCE):
+        resamples = [fold.objective for fold in make_folds(objective, halves[batch], seed)]
         for solution in procedure.paths(objective, lambdas, resamples).extend(len(lambdas)):
             if not len(solution):
                 raise InputError(
@@ -111,7 +105,7 @@ def stability(
                     "every column a positive penalty factor, or use the marginal FDR."
                 )
             counts[solution.columns] += solution.coef[-1] != 0
-    frequency = counts / len(splits)
+    frequency = counts / len(halves)
     penalized = objective.usable & (objective.options.factors > 0)
     size = float(frequency[penalized].sum())
-    return Stability(frequency, float(lam), len(splits), size, int(penalized.sum()))
+    return Stability(frequency, float(lam), len(halves), size, int(penalized.sum()))

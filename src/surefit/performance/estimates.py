@@ -159,4 +159,4 @@ def calibration_of(held: HeldOut) -> Calibration:
     squares = loss.weights * loss.shares * (loss.y - means) ** 2
     margin = special.ndtri((1 + LEVEL) / 2) * np.sqrt(np.bincount(groups, squares)) / totals
     ends = np.clip([observed - margin, observed + margin], loss.y.min(), loss.y.max())
-    return Calibration(predicted, observed, *ends, _slope(held))
+    return Calibration(predicted, observed, ends[0], ends[1], _slope(held))

@@ -9,6 +9,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Indices
 from surefit.families import Family
+from surefit.families.influence import row_terms
 from surefit.families.loss import Loss
 from surefit.linalg.factor import inverse_root
 from surefit.objective.base import Objective
@@ -23,11 +24,12 @@ from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
 from surefit.threads import parallel_map
 
-# One Newton step stands in for a refit if each coefficient has this many observations, and none of
-# those has more than this leverage.
-ROWS_PER_COEFFICIENT, MOST_LEVERAGE = 10, 0.5
+# One Newton step cannot see other predictors entering. It stands in for a refit if there are so
+# many observations for each candidate column, or for each df, and none has more than this leverage.
+ROWS_PER_COLUMN, ROWS_PER_DF, MOST_LEVERAGE = 10, 100, 0.5
 # A sample of this many rows gives an RMSE to a third of a percent, and an AUC to 0.003.
 MOST_ROWS = 50_000
+LATER = "later rows"
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,15 @@ def _kind(objective: RowObjective, folds: Any) -> str:
         return "your folds"
     if objective.rows.clusters is not None:
         return "whole clusters"
-    return "rows" if objective.rows.order is None else "later rows"
+    return "rows" if objective.rows.order is None else LATER
+
+
+def _splits(objective: RowObjective, folds: Any, seed: int) -> list[Split]:
+    """In time, each fit is tested on all later rows, since errors may grow with the horizon."""
+    found = splits(objective, folds, seed)
+    if _kind(objective, folds) != LATER:
+        return found
+    return [Split(one.training, objective.rows.counts - one.training) for one in found]
 
 
 def _null(loss: Loss, training: Floats) -> Floats:
@@ -95,7 +105,10 @@ def _folds(
 ) -> list[Fold]:  # fmt: skip
     found = []
     for split, one, solution in zip(parts, trained, solved, strict=True):
-        rows, null = np.flatnonzero(split.held), _null(objective.loss, split.training)
+        rows, null = (
+            np.flatnonzero(split.held * objective.rows.weights),
+            _null(objective.loss, split.training),
+        )
         eta = _predictor(objective, one, solution) if solution.coef[-1:].any() else null
         found.append(Fold(rows, split.held[rows], eta[rows], null[rows]))
     return found
@@ -105,7 +118,7 @@ def by_repeating(
     objective: RowObjective, again: Callable[[Objective], Solution], folds: Any, seed: int
 ) -> HeldOut:
     """Each fold's model is the last solution that `again` finds on the other rows."""
-    parts = splits(objective, folds, seed)
+    parts = _splits(objective, folds, seed)
 
     def fold(split: Split) -> Fold:
         trained = training_objective(objective, split)
@@ -119,7 +132,7 @@ def by_refits(
     objective: RowObjective, procedure: Procedure, lambdas: Floats, folds: Any, seed: int
 ) -> HeldOut:
     """At the last of `lambdas`. The refits share each pass over X."""
-    parts = splits(objective, folds, seed)
+    parts = _splits(objective, folds, seed)
     trained = [fold.objective for fold in make_folds(objective, parts, seed)]
     lambdas = lambdas if procedure.penalty.selects else lambdas[-1:]
     solved = procedure.paths(objective, lambdas, trained).extend(len(lambdas))
@@ -137,7 +150,9 @@ def _sample(objective: RowObjective, seed: int) -> tuple[Indices, Floats]:
         *(counted & (one > 0) for one in objective.family.sides(objective.loss.y).values()),
     ]
     chances = np.max([side * min(MOST_ROWS / side.sum(), 1) for side in sides], axis=0)
-    rows = np.flatnonzero(np.random.default_rng(seed).random(len(counted)) < chances)
+    rows = np.flatnonzero(
+        np.random.default_rng([seed, len(counted)]).random(len(counted)) < chances
+    )
     return rows, chances[rows]
 
 
@@ -153,16 +168,21 @@ def _stepped(
     """
     fit = loss.evaluate(fitted)
     root, kept = inverse_root(loss.hessian(fit, columns) + np.diag(curvatures))
-    centred = columns[kept]
-    if loss.is_centred:
-        centred -= (centred @ fit.curvature / fit.curvature.sum())[:, None]
-    level = np.full((int(loss.has_intercept), len(fitted)), fit.curvature.sum() ** -0.5)
-    whitened = np.vstack([root @ centred, level])
-    reach = np.einsum("ki,ki->i", whitened, whitened) * fit.curvature
+    whitened = root @ columns[kept]
+    design, scores = row_terms(loss, fit, whitened)
+    if loss.has_intercept:
+        total = fit.curvature.sum()
+        whitened -= (whitened @ fit.curvature / total)[:, None]
+        whitened = np.vstack([whitened, np.full(len(fitted), total**-0.5)])
+        design = np.vstack([design, np.sqrt(fit.curvature / total)])
+        scores = np.vstack([scores, fit.score / np.sqrt(total)])
+    reach = np.einsum("ki,ki->i", design, design)
     leverages = reach * chances / loss.counts.clip(1)
-    pulls = fit.score * chances / (1 - leverages.clip(max=MOST_LEVERAGE))
-    pulls = pulls * (held - (held @ loss.weights)[:, None]) * max(df / (reach.sum() or 1), 1)
-    return fit.eta + fit.intercept - pulls @ whitened.T @ whitened, float(leverages.max())
+    pulls = (
+        (held - (held @ loss.weights)[:, None]) * chances / (1 - leverages.clip(max=MOST_LEVERAGE))
+    )
+    steps = pulls @ scores.T * max(df / (reach.sum() or 1), 1)
+    return fit.eta + fit.intercept - steps @ whitened, float(leverages.max())
 
 
 def by_newton_steps(
@@ -194,7 +214,7 @@ def by_newton_steps(
     folds = [
         Fold(rows[some], (share * counts)[some], own[some], plain[some])
         for share, own, plain in zip(held, eta if active.any() else null, null, strict=True)
-        for some in [np.flatnonzero(share)]
+        for some in [np.flatnonzero(share * loss.weights)]
     ]
     method = f"{of}rows held out from {len(folds)} approximate refits at this lambda"
     return HeldOut(objective.family, objective.loss, folds, method)
@@ -212,7 +232,7 @@ def held_out(
     point, seed = solution[-1:], tuning.seed + 1
     is_simple = procedure.is_plain and _kind(objective, folds) == "rows"
     is_simple &= objective.loss.blocks() is None and not solution.separating
-    is_simple &= ROWS_PER_COEFFICIENT * (point.sizes[0] + 1) <= objective.n
+    is_simple &= objective.n >= min(ROWS_PER_COLUMN * objective.usable.sum(), ROWS_PER_DF * df)
     if is_simple and (stepped := by_newton_steps(objective, procedure, point, df, seed)):
         return stepped
     found = by_refits(objective, procedure, solution.lambdas, folds, seed)

@@ -51,7 +51,8 @@ class Spread:
         return np.asarray(scales)
 
     def interval(
-        self, family: GLM, eta: Floats, column: Callable[[int], Floats], weights: Floats, level: float
+        self, family: GLM, eta: Floats, column: Callable[[int], Floats], weights: Floats,
+        level: float,
     ) -> Floats:  # fmt: skip
         """(n, 2), with equal chances of a response below and above it."""
         if (1 - level) / 2 < self.levels[0] * (1 - 1e-9):
@@ -111,10 +112,11 @@ def _search(
 
 
 def _quantiles(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
-    """A new value falls below the k-th of n with chance k / (n + 1), whatever their distribution."""
+    """A new value falls below the k-th of n with chance k / (n + 1), in any distribution."""
     order, n = np.argsort(values), round(counts.sum())
-    ranks = np.arange(1.0, n + 1) if n <= MOST_QUANTILES else None
-    if ranks is None:
+    if n <= MOST_QUANTILES:
+        ranks = np.arange(1.0, n + 1)
+    else:
         ranks = (n + 1) * special.expit(np.linspace(-np.log(n), np.log(n), MOST_QUANTILES))
         ranks = np.unique(ranks.round().clip(1, n))
     places = np.searchsorted(np.cumsum(counts[order]), ranks - 0.5).clip(max=len(order) - 1)

@@ -17,7 +17,7 @@ from surefit.results.evidence import ALONE, Evidence
 from surefit.results.fit import Fit
 from surefit.results.tables import DISCOVERY_RATE
 from surefit.results.validation import Validated
-from surefit.selection.choice import Candidate
+from surefit.selection.comparison import Candidate
 
 # A ratio for one unit is all but 1 if the sd is above this, and astronomical if it is far below.
 LARGEST_SD, LARGEST_LOG_RATIO = 30, 10
@@ -165,18 +165,11 @@ def predictors_listing(
 def comparison_listing(candidates: Sequence[Candidate], score: str, is_agreement: bool) -> Listing:
     """`score` is the name of the criterion."""
     best = (max if is_agreement else min)((one.score for one in candidates), default=0.0)
-    rows = [
-        Row(
-            (
-                *(("No predictors", "") if one.is_empty else (str(one.penalty), number(one.lam, 3))),
-                figure(one.score),
-                "best" if one.score == best else wording.with_error(abs(one.score - best), one.se),
-                "chosen" * one.chosen,
-            ),
-            is_strong=one.chosen,
-        )
-        for one in candidates
-    ]  # fmt: skip
+    rows = []
+    for one in candidates:
+        name = ("No predictors", "") if one.is_empty else (str(one.penalty), number(one.lam, 3))
+        gap = "best" if one.score == best else wording.with_error(abs(one.score - best), one.se)
+        rows.append(Row((*name, figure(one.score), gap, "chosen" * one.chosen), "", one.chosen))
     remark = (
         f"Each penalty at its best lambda, by {score}; {'higher' if is_agreement else 'lower'} is "
         "better. The scores served to choose, so they do not measure performance."

@@ -68,7 +68,7 @@ def roc(model: Fit, ax: Axes | None) -> Axes:
     ax.plot([0, 1], [0, 1], color=INK, linewidth=0.7)
     if (df := len(curves) - 1) > 1:
         margin = special.stdtrit(df, 0.975) * np.std(curves, axis=0) / np.sqrt(df)
-        style.band(ax, grid, *np.clip([mean - margin, mean + margin], 0, 1), BLUE)
+        style.band(ax, grid, (mean - margin).clip(0), (mean + margin).clip(max=1), BLUE)
     ax.plot(np.append(0, grid), np.append(0, mean), color=BLUE, linewidth=1.8)
     ax.set_xlabel("false positive rate", color=MUTED)
     ax.set_ylabel("true positive rate", color=MUTED)

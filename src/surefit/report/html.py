@@ -105,8 +105,8 @@ def _drifts(model: Fit) -> Listing | None:
         for j, p in sorted(tests.items(), key=lambda test: test[1])
     ]
     remark = (
-        "Each tests for a trend of the Schoenfeld residuals in the rank of time. Those in bold stay "
-        f"below {wording.DRIFT_LEVEL:g} when multiplied by the number of tests."
+        "Each tests for a trend of the Schoenfeld residuals in the rank of time. Those in bold "
+        f"stay below {wording.DRIFT_LEVEL:g} when multiplied by the number of tests."
     )
     title = "Tests of proportional hazards"
     return Listing(title, ("Predictor", "p"), rows, 0, [remark]) if rows else None

@@ -99,7 +99,8 @@ def _intervals(table: Intervals, most: int | None) -> Listing:
     if table.intercept is not None:
         rows.insert(0, Row((*_cells("(intercept)", table.intercept, ()), "")))
     header = "Predictor", "Estimate", "Debiased", "Std. error", "Lower", "Upper", "p", "q"
-    title = f"{100 * table.level:.10g}% intervals {method_phrase(table.method, table.robust, table.units)}"
+    how = method_phrase(table.method, table.robust, table.units)
+    title = f"{100 * table.level:.10g}% intervals {how}"
     return Listing(title, header, rows, left_out, _interval_remarks(table))
 
 

@@ -104,11 +104,8 @@ def _by_name(part: PredictorTable | str) -> dict[str, Any]:
 
 
 def _measures(found: Performance) -> dict[str, Any]:
-    rows = {
-        name: {"estimate": value, "interval": found.intervals.get(name), "null": found.null[name]}
-        for name, value in found.items()
-    }
-    return {"method": found.method, "measures": rows}
+    details = {"intervals": found.intervals, "null": found.null, "method": found.method}
+    return {"performance": dict(found), "performance_details": details}
 
 
 def as_json_text(
@@ -133,8 +130,7 @@ def as_json_text(
         "response": model.source.response,
         "rows_left_out": model.source.rows_left_out,
         "notes": model.source.notes,
-        "performance": dict(model.performance),
-        "performance_details": _measures(model.performance),
+        **_measures(model.performance),
     }
     if found := model.figures.evidence:
         names = (model.names[j] for j in found.columns)

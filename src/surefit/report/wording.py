@@ -103,8 +103,8 @@ def penalty_name(model: Fit) -> str:
 def size(model: Fit) -> str:
     """Of the model, and of its data."""
     used, p = np.count_nonzero(model.coef), len(model.coef)
-    parts = [f"{used:,} of " * bool(used < p or (model.penalty.selects and model.lam))]
-    parts = [parts[0] + counted(p, "predictor"), counted(model.n_rows, "row")]
+    share = f"{used:,} of " if used < p or (model.penalty.selects and model.lam) else ""
+    parts = [share + counted(p, "predictor"), counted(model.n_rows, "row")]
     if (total := model.distribution.words.total) and model.y_total is not None:
         parts.append(counted(round(model.y_total), total))
     return ", ".join(parts)
@@ -118,8 +118,10 @@ def headline(model: Fit) -> str:
 def choice(model: Fit) -> str:
     if model.criterion is None or model.curve is None:
         return model.reason or "Lambda was given, not chosen."
-    among = f" among {len(model.comparison)} penalties" if len(model.comparison) > 1 else ""
-    return f"By {criterion_title(model.criterion)} ({model.curve.method}){among}. {model.reason}".strip()
+    count = sum(not one.is_empty for one in model.comparison)
+    among = f" among {count} penalties" if count > 1 else ""
+    how = f"{criterion_title(model.criterion)} ({model.curve.method})"
+    return f"By {how}{among}. {model.reason}".strip()
 
 
 def convexity(model: Fit) -> str:

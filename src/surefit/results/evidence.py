@@ -36,11 +36,10 @@ class Evidence:
 
     @classmethod
     def of(cls, table: Inference | Intervals, columns: Indices) -> "Evidence":
-        df = np.where(np.isinf(table.df), np.nan, table.df)
-        figures = (one[columns] for one in (table.debiased, table.se, df, table.q_value))
-        debiased, se, df, q_value = figures
+        df = np.where(np.isinf(table.df), np.nan, table.df)[columns]
         return cls(
-            tuple(columns.tolist()), debiased, se, df, q_value, table.method, table.robust, table.units
+            tuple(columns.tolist()), table.debiased[columns], table.se[columns], df,
+            table.q_value[columns], table.method, table.robust, table.units,
         )  # fmt: skip
 
 

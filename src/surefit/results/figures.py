@@ -150,7 +150,7 @@ class Assessment:
                 objective, route(objective, procedure.penalty, np.array([lam]))
             )
             size = int(solution.sizes[-1])
-            found = performance_of(held_out(objective, procedure, solution, 0, self.tuning))
+            found = performance_of(held_out(objective, procedure, solution, size + 1, self.tuning))
             return Rival(procedure.penalty, lam, size, next(iter(found.values())))
         return None
 

@@ -117,7 +117,7 @@ def _faults(fit: Fit) -> dict[str, Any]:
             np.isfinite([*figures, *(design.means if design else ())]).all()
             and min(sizes) >= 0
             and fit.mean_weight > 0
-            and fit.n_rows > 0
+            and 0 < fit.n_rows < 2**63
             and 0 <= (fit.mfdr or 0) <= 1
         ),
         "the encoding does not give the model's names": design

@@ -1,5 +1,6 @@
 """A fit against rows: validation in outer folds, prediction intervals and residuals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -8,7 +9,8 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.checks import as_count, as_nonnegative, as_positive
-from surefit.design.matching import collecting, new_terms
+from surefit.design.doubts import collecting
+from surefit.design.matching import new_terms
 from surefit.errors import InputError, unknown
 from surefit.families import GLM, Family
 from surefit.performance.estimates import Calibration, Performance, calibration_of, performance_of
@@ -43,9 +45,8 @@ def validate(fit: Fit, folds: Any, seed: int) -> Validated:
     eta = sums / np.where(counts > 0, counts, np.nan)
     if not fit.distribution.has_intercept:  # relative to a row of zeros, as `predict` is
         eta += fit.coef @ objective.center
-    return Validated(
-        performance_of(held), fit.distribution.link.mean(eta), calibration_of(held), fit.distribution
-    )  # fmt: skip
+    means = fit.distribution.link.mean(eta)
+    return Validated(performance_of(held), means, calibration_of(held), fit.distribution)
 
 
 def prediction_intervals(
@@ -89,7 +90,7 @@ def residuals(fit: Fit, kind: str) -> Floats:
     at = replace(loss, has_intercept=False).evaluate(eta - rows.offset)
     weights = np.where(rows.weights > 0, loss.weights, np.nan)
     sizes = np.sqrt(weights * objective.n / rows.counts.clip(1))
-    kinds = {
+    kinds: dict[str, Callable[[], Floats]] = {
         "deviance": lambda: np.sign(at.score) * np.sqrt(loss.deviances(eta).clip(0)) * sizes,
         "pearson": lambda: at.score / np.sqrt((at.curvature * weights).clip(1e-300)) * sizes,
         "response": lambda: (
