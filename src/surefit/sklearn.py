@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from surefit.api import fit
 from surefit.arrays import Floats
 from surefit.checks import as_nonnegative
-from surefit.design.dataset import by_label
 from surefit.design.encoding import Column, Design
+from surefit.design.vectors import by_label
 from surefit.errors import InputError
 from surefit.families import Logit
 from surefit.model import Model

@@ -92,6 +92,8 @@ def cells_of(table: Table, name: str) -> pl.Series:
     cells = table.column(name)
     if cells.dtype.is_nested() or cells.dtype == pl.Binary:
         raise InputError(f"Column {name!r} holds {cells.dtype}, not single numbers or labels.")
+    if cells.dtype.is_float():
+        return cells + 0.0  # -0.0 is no label of its own
     return cells.cast(pl.Int64) if cells.dtype == pl.Duration else cells
 
 

@@ -1,10 +1,9 @@
 """From what the user passes to `fit` to arrays, with a record of what was done on the way."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 from scipy import sparse
@@ -23,9 +22,17 @@ from surefit.design.learning import (
 )
 from surefit.design.response import is_binary, is_pair_of_names, is_structured
 from surefit.design.roles import Roles, assign_roles, require_logged_offset, rows_left_out
-from surefit.design.table import Table, as_frame, default_names, of_array, of_series
-from surefit.design.vectors import groups_of, stratum_labels, times_of
-from surefit.errors import InputError, unknown
+from surefit.design.table import Table, as_frame, default_names, of_array
+from surefit.design.vectors import (
+    are_labels,
+    by_label,
+    by_name,
+    folds_of,
+    groups_of,
+    stratum_labels,
+    times_of,
+)
+from surefit.errors import InputError
 from surefit.families import Binomial, Family, implied_family
 from surefit.linalg.dense import is_too_large_to_copy
 from surefit.objective.rows import as_table
@@ -41,6 +48,7 @@ Classes: TypeAlias = Annotated[
 ]  # fmt: skip
 # Fold labels of more groups than this, with rows to share them, say which rows belong together.
 MANY_FOLDS = 20
+DEFAULTS = DataOptions()
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +98,7 @@ class Dataset:
             return by_label(what, values, default, None)
         if values is None or (np.ndim(values) == 0 and not isinstance(values, Mapping)):
             return values
-        named = _by_name(what, values, self.predictors, design.names)
+        named = by_name(what, values, self.predictors, design.names)
         return [
             named.get(term, named.get(column.name, default))
             for column in design.columns
@@ -101,47 +109,6 @@ class Dataset:
         if not isinstance(bounds, tuple | list) or len(bounds) != 2:
             return bounds
         return self.by_term("bounds", bounds[0], -np.inf), self.by_term("bounds", bounds[1], np.inf)
-
-
-def _by_name(what: str, values: Any, names: Sequence[str], terms: Sequence[str] = ()) -> Any:
-    """A dict from a mapping, a labelled series, or one value for each of `names`. Integer labels
-    that are no names are positions."""
-    header, is_series = Table(None, tuple(names)), nw.dependencies.is_pandas_series(values)
-    if (
-        is_series
-        and values.index.inferred_type == "integer"
-        and not all(map(header.match, values.index))
-    ):
-        is_series = sorted(values.index) != list(range(len(values)))
-        values = values.sort_index()
-    if not (is_series or isinstance(values, Mapping)):
-        if len(values) != len(names):
-            raise InputError(
-                f"{what} has {len(values)} values, but X has {len(names)} predictor columns. Give "
-                "one for each, or a dict by name."
-            )
-        return dict(zip(names, values, strict=True))
-    named = {header.match(name) or str(name): value for name, value in values.items()}
-    for name in named.keys() - {*names, *terms}:
-        raise unknown(f"predictor in {what}:", name, names)
-    return named
-
-
-def by_label(what: str, values: Any, default: float, names: Sequence[str] | None) -> Any:
-    """For an array X, whose columns had `names` or had none: labelled values in their order."""
-    is_series = nw.dependencies.is_pandas_series(values)
-    if not (is_series or isinstance(values, Mapping)):
-        return values
-    if names is None:
-        if not is_series:
-            raise InputError(
-                f"{what} can go by name only on a data frame. Give a list, in the order of the "
-                "columns."
-            )
-        is_permuted = sorted(map(str, values.index)) == sorted(map(str, range(len(values))))
-        return values.sort_index() if is_permuted else values
-    named = _by_name(what, values, names)
-    return [named.get(name, default) for name in names]
 
 
 def as_named_columns(X: Any, y: Any, data: DataOptions) -> tuple[Table | None, DataOptions]:
@@ -187,36 +154,14 @@ def _encoded(table: Table, roles: Roles) -> tuple[Any, Design, Indices]:
             notes += remarks
             return encoded.matrix(), design_of(columns, encoded.means, rules.missing), kept
         absent = np.any(list(encoded.missing.values()), axis=0)
-        counts = {name: profiles[name].missing for name in encoded.missing}
+        counts = {name: profiles[name].missing for name in names if name in encoded.missing}
         notes.append(rows_dropped(int(absent.sum()), counts))
         kept = kept[~absent]
 
 
-def _is_labels(folds: Any) -> bool:
-    """Whether folds are a label for each row, or a column of them."""
-    if isinstance(folds, list | tuple):
-        return not (folds and np.iterable(folds[0]) and not isinstance(folds[0], str))
-    return isinstance(folds, str) or np.ndim(folds) == 1 or of_series(folds, "") is not None
-
-
-def _folds(table: Table, folds: Any, rows: Indices) -> Any:
-    """Folds that are given for the table's rows, for `rows`."""
-    if hasattr(folds, "test_fold"):  # a splitter that knows the rows
-        folds = folds.split()
-    if not np.iterable(folds):
-        return folds
-    if not hasattr(folds, "__len__"):
-        folds = list(folds)
-    if _is_labels(folds):
-        return groups_of(table, "folds", folds, rows)[1]
-    if np.array_equal(rows, every := np.arange(len(table))):
-        return folds
-    return [[np.flatnonzero(np.isin(rows, every[part])) for part in pair] for pair in folds]
-
-
 def _with_clusters(dataset: Dataset) -> Dataset:
     folds = dataset.folds
-    if dataset.clusters is not None or not (np.iterable(folds) and _is_labels(folds)):
+    if dataset.clusters is not None or not (np.iterable(folds) and are_labels(folds)):
         return dataset
     if not MANY_FOLDS < (groups := len(set(dataset.folds))) < len(dataset.folds):
         return dataset
@@ -265,7 +210,7 @@ def _dataset(
     )
     return Dataset(
         X, y, source, response.family, roles.at("weights", rows), offset, counts, clusters, order,
-        strata, _folds(table, folds, rows), tuple(roles.predictors),
+        strata, folds_of(table, folds, rows), tuple(roles.predictors),
         rows if table.row_numbers is None else table.row_numbers[rows],
     )  # fmt: skip
 
@@ -274,11 +219,9 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
     """X is not looked at. Nor are the other arrays, unless they need reading as a table's do."""
     family, vectors = data.family, (data.trials, data.exposure, data.clusters, data.ordered_by)
     is_typed = str(getattr(y, "dtype", "")).startswith(("category", "Enum")) or is_structured(y)
-    if (
-        is_typed
-        or (family and family.n_columns > 1)
-        or any(one is not None for one in (*vectors, data.positive_class))
-    ):
+    is_survival = family is not None and family.n_columns == 2 and np.shape(y)[1:] == (2,)
+    has_twos = is_survival and (np.asarray(y)[:, 1] == 2).any()
+    if is_typed or has_twos or any(one is not None for one in (*vectors, data.positive_class)):
         values = X if is_too_large_to_copy(X) else as_table(X)
         table = Table(pl.DataFrame(height=values.shape[0]), ())
         roles = assign_roles(table, y, data, folds)
@@ -300,7 +243,7 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
         n = as_table(X).shape[0]
         require_logged_offset(family, as_vector("y", y, n), as_vector("offset", data.offset, n))
     strata = None if data.strata is None else stratum_labels(None, data.strata)
-    if np.iterable(folds) and _is_labels(folds) and np.asarray(folds).dtype == object:
+    if np.iterable(folds) and are_labels(folds) and np.asarray(folds).dtype == object:
         folds = groups_of(None, "folds", folds)[1]
     return Dataset(
         X, y, Source(), family, data.weights, data.offset, data.counts, strata=strata, folds=folds
@@ -308,7 +251,7 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
 
 
 def prepare(
-    X: Any, y: Any, data: DataOptions, has_intercept: bool = True, folds: Any = None
+    X: Any, y: Any, data: DataOptions = DEFAULTS, has_intercept: bool = True, folds: Any = None
 ) -> Dataset:
     """Encode a data frame. An array passes untouched, unless an option asks for more."""
     table, data = as_named_columns(X, y, data)

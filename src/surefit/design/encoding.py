@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -117,7 +117,8 @@ def _means(values: Any, weights: Floats | None) -> Floats:
         return np.asarray(sums / (weights.sum() or 1))
 
 
-class Block(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Block:
     """The columns that are stored as numbers, fetched at once so that wide frames stay cheap."""
 
     names: list[str]
@@ -131,9 +132,26 @@ class Block(NamedTuple):
         values = table.block(names) if names else np.empty((len(table), 0))
         return cls(names, values, _means(values, weights))
 
-    @property
+    @cached_property
     def flawed(self) -> list[str]:
         return [self.names[j] for j in np.flatnonzero(~np.isfinite(self.means))]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {name: k for k, name in enumerate(self.names)}
+
+    @cached_property
+    def absent(self) -> dict[str, Flags]:
+        """The rows with no value, for each column whose only flaw is to have some."""
+        if not self.flawed:
+            return {}
+        cells = self.dense[:, ~np.isfinite(self.means)]
+        pairs = zip(self.flawed, np.isnan(cells).T, np.isinf(cells).sum(axis=0), strict=True)
+        return {name: rows for name, rows, has_infinity in pairs if not has_infinity}
+
+    @cached_property
+    def dense(self) -> Numbers:
+        return np.asarray(self.values.toarray() if sparse.issparse(self.values) else self.values)
 
 
 @dataclass(eq=False)
@@ -171,11 +189,14 @@ class Encoded:
         return values
 
 
-def _present_mean(values: Floats, weights: Floats | None) -> float:
-    present = ~np.isnan(values)
-    cells, shares = values[present], None if weights is None else weights[present]
-    mean = _means(cells[:, None], shares)[0]
-    return float(mean + _means(cells[:, None] - mean, shares)[0])  # the last digits of a large mean
+def _present_means(values: Numbers, weights: Floats | None) -> Floats:
+    """Of each column of (n, k) values, over the rows where it is not NaN."""
+    present, means = ~np.isnan(values), np.zeros(values.shape[1])
+    weights = np.ones(len(values)) if weights is None else weights
+    total = np.maximum(weights @ present, np.finfo(float).tiny)
+    for _ in range(2):  # the second step restores the last digits of a large mean
+        means += weights @ np.where(present, values - means, 0) / total
+    return means
 
 
 class _Encoder:
@@ -189,23 +210,54 @@ class _Encoder:
         self.full: dict[int, Numbers] = {}  # the terms with a value for every row
         self.indicators: dict[int, Numbers] = {}  # the others, as the rows where they are 1
 
-    def add_numbers(self, column: Column, start: int) -> None:
-        table, name, means = self.table, column.name, self.result.means
+    def add_terms(self, values: Numbers, terms: Indices) -> None:
+        """(n, len(terms)) values, with the means in place of NaN."""
+        means = self.result.means
+        if self.design is None:
+            means[terms] = _present_means(values, self.weights)
+        filled = np.where(np.isnan(values), means[terms], values)
+        self.full |= dict(zip(terms.tolist(), filled.T, strict=True))
+
+    def add_missing(self, column: Column, term: int, absent: Flags) -> None:
+        """`term` follows the column's values."""
+        if column.has_indicator:
+            self.indicators[term] = rows = np.flatnonzero(absent).astype(np.int32)
+            if self.design is None:
+                self.result.means[term] = self.shares[rows].sum()
+        elif absent.any():
+            self.result.missing[column.name] = absent
+
+    def add_parsed(self, column: Column, start: int) -> None:
+        """Dates, or numbers that are not in the block."""
+        table, name = self.table, column.name
         if column.date_terms:
             days = days_of(table, name, dates.order_for(cells_of(table, name), column.date_order))
             terms = [dates.term_values(term, days) for term in column.date_terms]
         else:
             terms = [numbers_of(table, name, column.unit)]
             require_no_infinity(table, name, terms[0])
-        absent = np.isnan(terms[0])
-        if column.has_indicator:
-            terms.append(absent.astype(float))
-        elif absent.any():
-            self.result.missing[name] = absent
-        for j, values in enumerate(terms, start):
-            if self.design is None:
-                means[j] = _present_mean(values, self.weights)
-            self.full[j] = np.where(np.isnan(values), means[j], values)
+        self.add_terms(np.array(terms).T, start + np.arange(len(terms)))
+        self.add_missing(column, start + len(terms), np.isnan(terms[0]))
+
+    def add_block(self, block: Block, found: list[tuple[Column, int]]) -> None:
+        """Columns of the block, each with its first term. Complete ones are not copied here."""
+        places = np.array([(block.places[one.name], j) for one, j in found], np.intp).reshape(-1, 2)
+        is_complete = np.isfinite(block.means[places[:, 0]])
+        (sources, terms), (flawed, filled) = places[is_complete].T, places[~is_complete].T
+        self.full |= {j: block.dense[:, k] for j, k in zip(terms.tolist(), sources, strict=True)}
+        if self.design is None:
+            self.result.means[terms] = block.means[sources]
+        if len(flawed):
+            self.add_terms(block.dense[:, flawed], filled)
+        nowhere = np.zeros(len(self.table), bool)
+        for column, start in found:
+            if column.has_indicator or column.name in block.absent:
+                self.add_missing(column, start + 1, block.absent.get(column.name, nowhere))
+
+    @cached_property
+    def shares(self) -> Floats:
+        weights = np.ones(len(self.table)) if self.weights is None else self.weights
+        return weights / (weights.sum() or 1)
 
     def add_categories(self, column: Column, start: int) -> None:
         own = {level: k for k, level in enumerate(column.parts)}
@@ -228,10 +280,8 @@ class _Encoder:
         ends = np.searchsorted(codes[order], np.arange(len(own) + 1))
         self.indicators |= dict(enumerate(np.split(order, ends)[1:-1], start))
 
-    def assembled(self, block: Floats, sources: Indices, targets: Indices) -> Any:
-        """With block[:, sources] as the terms `targets`."""
+    def assembled(self) -> Any:
         n, p = len(self.table), len(self.result.means)
-        self.full |= {j: block[:, k] for j, k in zip(targets.tolist(), sources, strict=True)}
         entries = n * len(self.full) + sum(map(len, self.indicators.values()))
         if n * p < SPARSE_ENTRIES or entries > SPARSE_SHARE * n * p:
             values = np.zeros((n, p), order="F")
@@ -254,24 +304,20 @@ def encode(
     design: Design | None = None, block: Block | None = None,
 ) -> Encoded:  # fmt: skip
     """New rows take the means of `design`. Without one, they are those of these rows."""
-    plain = [one.name for one in columns if one.is_plain]
-    block = block or Block.of(table, plain, weights)
-    if len(plain) == len(columns) and plain == block.names and not block.flawed:
+    if block is None:
+        block = Block.of(table, [one.name for one in columns if not one.levels], weights)
+    if [one.is_plain and one.name for one in columns] == block.names and not block.flawed:
         return Encoded(block.values, block.means if design is None else design.means)
     starts = starts_of(columns)
     encoder = _Encoder(table, int(starts[-1]), weights, design)
-    ready = {name: k for k, name in enumerate(block.names) if np.isfinite(block.means[k])}
-    copied = []
+    ready, found = block.places.keys() - (set(block.flawed) - block.absent.keys()), []
     for column, start in zip(columns, starts.tolist(), strict=False):
-        if column.is_plain and column.name in ready:
-            copied.append((ready[column.name], start))
-        elif column.levels:
+        if column.levels:
             encoder.add_categories(column, start)
+        elif column.name in ready and not column.date_terms:
+            found.append((column, start))
         else:
-            encoder.add_numbers(column, start)
-    sources, targets = np.array(copied, np.intp).reshape(-1, 2).T
-    if design is None:
-        encoder.result.means[targets] = block.means[sources]
-    numbers = block.values.toarray() if sparse.issparse(block.values) else block.values
-    encoder.result.stored = encoder.assembled(numbers, sources, targets)
+            encoder.add_parsed(column, start)
+    encoder.add_block(block, found)
+    encoder.result.stored = encoder.assembled()
     return encoder.result

@@ -20,10 +20,12 @@ from surefit.design.profile import (
     INDEX,
     INDEX_NAME,
     LABELS,
+    NUMBERS,
     PLAIN,
     Profile,
     is_spoiled_numbers,
     profile_of,
+    with_missing,
 )
 from surefit.design.table import Table, counted, listed, option, require_distinct
 from surefit.errors import InputError, unknown
@@ -74,16 +76,16 @@ def survey(
 ) -> dict[str, Profile]:  # fmt: skip
     """The profiles of those columns that are not PLAIN, which most of a wide table are."""
     known, numeric = known or {}, table.numeric
-    special = {*block.flawed, *rules.declared, *known}
+    special = {*rules.declared, *(name for name in known if known[name].kind != NUMBERS)}
     special.update(name for name in names if name[-1:] in "dDesrxX" and INDEX_NAME.fullmatch(name))
-    profiles = {
-        name: profile_of(
-            table, name, name in rules.declared, rules.date_order, known.get(name), counts
-        )
-        for name in names
-        if name in special or name not in numeric
-    }
-    return {name: profile for name, profile in profiles.items() if profile != PLAIN}
+    flawed, profiles = set(block.flawed), {}
+    for name in names:
+        if name in block.absent and name not in special:
+            profiles[name] = with_missing(PLAIN, table, block.absent[name], counts)
+        elif name in special or name in flawed or name not in numeric:
+            is_declared, how = name in rules.declared, known.get(name)
+            profiles[name] = profile_of(table, name, is_declared, rules.date_order, how, counts)
+    return {name: one for name, one in profiles.items() if one.missing or one != PLAIN}
 
 
 def _single_rows(profile: Profile, levels: Mapping[str, int]) -> list[str]:
@@ -246,6 +248,9 @@ class _Learner:
 def learn(names: Sequence[str], profiles: Mapping[str, Profile], rules: Rules) -> Learnt:
     """The columns of a design, and what was done to them in sentences. Or all their faults."""
     learner = _Learner(rules)
+    for name in rules.reference:
+        if name not in names or profiles.get(name, PLAIN).kind != LABELS:
+            raise InputError(f"reference names {name!r}, which is no categorical predictor.")
     found = [
         learner.column(one, profiles[one]) if one in profiles else Column(one) for one in names
     ]

@@ -34,6 +34,7 @@ from surefit.errors import InputError
 KINDS = EMPTY, INDEX, NUMBERS, LABELS, DATES = "empty", "index", "numbers", "labels", "dates"
 # A number with grouping, a currency or a unit: "1,200", "$5", "(3.1)", "12 kg", "1.5kg".
 MEASURED = r"^[^\p{L}\d]{0,3}(\d[\d.,'\s]*([^\p{L}\d]{0,3}|\s\D{1,12})|\d+\.\d+\D{1,12})$"
+_DIGIT = re.compile(r"\d")
 # Beyond this many different cells, no other rows can change what a column is taken for.
 MANY_VALUES = 200
 # Whole numbers under such a name number the rows, if no two are alike in more than a few rows.
@@ -104,6 +105,8 @@ def _merged_order(one: tuple[str, ...], other: tuple[str, ...]) -> tuple[str, ..
 
 def is_spoiled_numbers(levels: dict[str, int]) -> bool:
     """Whether labels are more likely numbers with some stray cells than categories."""
+    if not any(map(_DIGIT.search, levels)):
+        return False
     text, counts = pl.Series(list(levels), dtype=pl.String), np.array(list(levels.values()))
     plain, stray = (one.to_numpy() for one in parse_numbers(text))
     if not stray.any():
@@ -156,6 +159,8 @@ def _reading(table: Table, name: str, date_order: str | None) -> Profile:
         digits = distinct.filter(numbers.is_not_null())
         are_codes = digits.str.contains(CODE).any() and digits.str.contains(r"^\d+$").all()
         return Profile(LABELS if are_codes else INDEX if _is_index(table, name) else NUMBERS)
+    if not distinct.str.contains("[0-9]").any():
+        return Profile(LABELS)
     if unit := unit_of(distinct):
         return Profile(NUMBERS, unit)
     order = _date_order(distinct, date_order)
@@ -218,9 +223,14 @@ def profile_of(
             profile, is_missing = Profile(known.kind, known.notation), np.isnan(values)
     except InputError as error:
         return Profile(fault=str(error))
-    if not is_missing.any():
+    return with_missing(profile, table, is_missing, counts)
+
+
+def with_missing(
+    profile: Profile, table: Table, is_missing: Flags, counts: Floats | None
+) -> Profile:
+    if not (rows := np.count_nonzero(is_missing)):
         return profile
-    profile = Profile(EMPTY) if is_missing.all() else profile
-    first = table.place(int(is_missing.argmax()))
-    missing = int(is_missing.sum() if counts is None else counts[is_missing].sum())
-    return replace(profile, missing=missing, first_missing=first)
+    missing = int(rows if counts is None else counts[is_missing].sum())
+    profile = Profile(EMPTY) if rows == len(is_missing) else profile
+    return replace(profile, missing=missing, first_missing=table.place(int(is_missing.argmax())))

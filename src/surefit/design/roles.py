@@ -185,7 +185,8 @@ def assign_roles(table: Table, y: Any, data: DataOptions, folds: Any = None) -> 
         names = response.names if len(response.names) > 1 else held
         raise InputError(f"X still holds the response {held!r}. Give y by name: fit(X, {names!r}).")
     reference = {table.find(name): level for name, level in (data.reference or {}).items()}
-    declared = {*_found(table, data.categorical), *(reference.keys() & table.numeric)}
+    declared = {*_found(table, data.categorical)}
+    declared.update(name for name in reference if profile_of(table, name).kind != LABELS)
     predictors = _predictors(table, taken, declared, notes)
     kept = np.flatnonzero(~np.isnan(response.columns).any(axis=1))
     vectors = {

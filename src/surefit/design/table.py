@@ -116,8 +116,8 @@ class Table:
         """(n, len(names)) floats from numeric columns, NaN where a value is missing."""
         if tuple(names) == self.names and set(self._kinds) in ({pl.Float64}, {pl.Float32}):
             return np.asarray(self.frame.to_numpy())
-        columns = self.frame.get_columns()
-        chosen = [columns[self.positions[name]] for name in names]
+        fetch = self.frame.get_columns().__getitem__ if len(names) > 1 else self.frame.to_series
+        chosen = [fetch(self.positions[name]) for name in names]
         floats = [one if one.dtype.is_float() else one.cast(pl.Float64) for one in chosen]
         if len(floats) > len(self) // 1000:  # wide, so that a call for each column would tell
             return pl.DataFrame(floats).to_numpy()

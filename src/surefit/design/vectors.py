@@ -1,7 +1,9 @@
-"""What comes with a table, one value for each row: by a column's name, or as a series or array."""
+"""What comes with a table, one value for each row or column: by name, or as a series or array."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import polars as pl
 
@@ -20,7 +22,7 @@ from surefit.design.cells import (
 )
 from surefit.design.profile import DATES, days_of, profile_of
 from surefit.design.table import Table, of_array, of_series, option
-from surefit.errors import InputError
+from surefit.errors import InputError, unknown
 
 
 def require_length(what: str, length: int, rows: int) -> None:
@@ -159,3 +161,66 @@ def times_of(table: Table, given: Any, rows: Indices, date_order: str | None) ->
         orders = " or ".join(option("date_order", one) for one in dates.DATE_ORDERS)
         raise InputError(f"{profile.doubt}. Say whether the day comes first: {orders}.")
     return days_of(own, name, profile.notation)
+
+
+def are_labels(folds: Any) -> bool:
+    """Whether folds are a label for each row, or a column of them."""
+    if isinstance(folds, list | tuple):
+        return not (folds and np.iterable(folds[0]) and not isinstance(folds[0], str))
+    return isinstance(folds, str) or np.ndim(folds) == 1 or of_series(folds, "") is not None
+
+
+def folds_of(table: Table, folds: Any, rows: Indices) -> Any:
+    """Folds that are given for the table's rows, for `rows`."""
+    if hasattr(folds, "test_fold"):  # a splitter that knows the rows
+        folds = folds.split()
+    if not np.iterable(folds):
+        return folds
+    if not hasattr(folds, "__len__"):
+        folds = list(folds)
+    if are_labels(folds):
+        return groups_of(table, "folds", folds, rows)[1]
+    if np.array_equal(rows, every := np.arange(len(table))):
+        return folds
+    return [[np.flatnonzero(np.isin(rows, every[part])) for part in pair] for pair in folds]
+
+
+def by_name(what: str, values: Any, names: Sequence[str], terms: Sequence[str] = ()) -> Any:
+    """A dict from a mapping, a labelled series, or one value for each of `names`. Integer labels
+    that are no names are positions."""
+    header, is_series = Table(None, tuple(names)), nw.dependencies.is_pandas_series(values)
+    if (
+        is_series
+        and values.index.inferred_type == "integer"
+        and not all(map(header.match, values.index))
+    ):
+        is_series = sorted(values.index) != list(range(len(values)))
+        values = values.sort_index()
+    if not (is_series or isinstance(values, Mapping)):
+        if len(values) != len(names):
+            raise InputError(
+                f"{what} has {len(values)} values, but X has {len(names)} predictor columns. Give "
+                "one for each, or a dict by name."
+            )
+        return dict(zip(names, values, strict=True))
+    named = {header.match(name) or str(name): value for name, value in values.items()}
+    for name in named.keys() - {*names, *terms}:
+        raise unknown(f"predictor in {what}:", name, names)
+    return named
+
+
+def by_label(what: str, values: Any, default: float, names: Sequence[str] | None) -> Any:
+    """For an array X, whose columns had `names` or had none: labelled values in their order."""
+    is_series = nw.dependencies.is_pandas_series(values)
+    if not (is_series or isinstance(values, Mapping)):
+        return values
+    if names is None:
+        if not is_series:
+            raise InputError(
+                f"{what} can go by name only on a data frame. Give a list, in the order of the "
+                "columns."
+            )
+        is_permuted = sorted(map(str, values.index)) == sorted(map(str, range(len(values))))
+        return values.sort_index() if is_permuted else values
+    named = by_name(what, values, names)
+    return [named.get(name, default) for name in names]

@@ -3,9 +3,10 @@
 import csv
 import io
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from functools import partial
+from itertools import chain, compress
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
@@ -89,7 +90,7 @@ def _head(data: BinaryIO, encoding: str) -> list[str]:
 
 
 def _parse(
-    data: BinaryIO, schema: dict[str, type[pl.DataType]], separator: str, skip: int
+    data: BinaryIO, separator: str, skip: int, schema: dict[str, type[pl.DataType]]
 ) -> pl.DataFrame | None:
     """By polars, or None if some row does not fit the schema."""
     nulls = {key: "NA" for key, kind in schema.items() if kind == pl.Float64}
@@ -108,10 +109,11 @@ def _parse(
         return None
 
 
-def _plain_schema(
-    body: list[list[str]], keys: list[str], text: set[str], doubts_points: bool
-) -> dict[str, type[pl.DataType]] | None:
-    """Types for one fast pass, if the first rows spell their numbers as programs do."""
+def _in_one_pass(
+    parse: Callable[[dict[str, type[pl.DataType]]], pl.DataFrame | None], body: list[list[str]],
+    keys: list[str], text: set[str], doubts_points: bool,
+) -> pl.DataFrame | None:  # fmt: skip
+    """With the types of the first rows, if those spell their numbers as programs do."""
     rows = [row for row in body if len(row) == len(keys)]
     cells = pl.Series([cell for row in rows for cell in row], dtype=pl.String)
     is_text = cells.cast(pl.Float64, strict=False).is_null() & ~cells.is_in(["", "NA"])
@@ -119,11 +121,17 @@ def _plain_schema(
         return None
     if doubts_points and not marks_shown(cells)["."]:
         return None
-    has_text = is_text.to_numpy().reshape(len(rows), -1).any(axis=0)
-    return {
-        key: pl.String if flag or key in text else pl.Float64
-        for key, flag in zip(keys, has_text | _may_be_codes(cells, len(rows)), strict=True)
-    }
+    has_text = np.asarray(is_text.to_numpy().reshape(len(rows), -1).any(axis=0))
+    labels = {*text, *compress(keys, has_text)}
+    codes = [key for key in compress(keys, _may_be_codes(cells, len(rows))) if key not in labels]
+    frame = parse(
+        dict.fromkeys(keys, pl.Float64) | dict.fromkeys({*labels, *codes} & {*keys}, pl.String)
+    )
+    if frame is None or not codes:
+        return frame
+    are_plain = frame.select(pl.col(codes).str.contains(r"^([1-9]\d*|NA)$").all()).row(0)
+    numbers = list(compress(codes, are_plain))
+    return frame.with_columns(pl.col(numbers).cast(pl.Float64, strict=False)) if numbers else frame
 
 
 def _may_be_codes(cells: pl.Series, rows: int) -> Flags:
@@ -211,12 +219,12 @@ def read_text(
     )
     cells = None
     if is_usual and separator != ALIGNED:
-        schema = _plain_schema(rows[top:], keys, text, doubts_points)
-        if schema and decimal != ",":
-            plain = _parse(data, schema, separator, starts[top])
+        parse = partial(_parse, data, separator, starts[top])
+        if decimal != ",":
+            plain = _in_one_pass(parse, rows[top:], keys, text, doubts_points)
             if plain is not None:
                 return tidied(plain, names, top, file, stretch)
-        cells = _parse(data, dict.fromkeys(keys, pl.String), separator, starts[top])
+        cells = parse(dict.fromkeys(keys, pl.String))
     if cells is None:
         with _lines(data, reading.encoding) as stream:
             cells = _as_cells(stream, separator, top, stretch.before, keys, file)
