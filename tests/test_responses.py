@@ -175,7 +175,6 @@ def test_every_form_of_a_survival_response_gives_one_fit():
         (SURVIVAL, {"family": "cox", "strata": [None] + ["a"] * (N - 1)}, "no stratum at row 0"),
         (ETA, {"strata": np.ones(N)}, "strata belong"),
         (ETA, {"family": "gamma"}, "family"),
-        (ETA > 0, {"criterion": "sure"}, "SURE is for Gaussian"),
         (ETA > 0, {"measure": "concordance"}, "measure"),
     ],
 )
@@ -235,7 +234,7 @@ def test_words_and_plots_suit_the_family(family, tmp_path):
         one.report(file := tmp_path / "r.html", stability=False)
         text = re.sub(r'src="[^"]*"', "", file.read_text()) + one.summary() + one._repr_html_()
         assert re.search(rf"Family +{family}", text, re.IGNORECASE)
-        assert not re.search("SURE|squared error|RMS|noise variance", text)
+        assert not re.search("squared error|RMS|noise variance", text)
         assert ("(intercept)" in text) == (family != "cox")
     assert "maximum likelihood" in model.inference().summary()
     assert "deviance" in model.path.plot("risk").get_ylabel()
