@@ -135,6 +135,7 @@ def test_absent_columns_and_unseen_levels_are_named():
         (["1,200", "950"] * (N // 2), "'1,200' at row 0"),
         ([f"2024-01-{1 + i % 28}" for i in range(N - 1)] + ["soon"], "'soon' at row 59.*a date"),
         ([f"0{1 + i % 3}/05/2024" for i in range(N)], "'01/05/2024' at row 0.*date_order"),
+        (["1:02:03", "59:30"] * (N // 2), "'59:30' at row 1"),
         ([float("inf")] + [1.0] * (N - 1), "infinity at row 0"),
     ],
 )

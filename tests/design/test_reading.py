@@ -89,6 +89,7 @@ def test_na_is_a_level(rng):
         ["1Fam", "2fmCon", "Duplex"], ["1Story", "2Story", "1.5Fin"], ["1-1.5l", "1.5-2l", "<1l"],
         ["2WD", "4WD"], ['5" pipe', '6" pipe'], ["0", "1", "2", "3+"], ["02134", "10001", "94110"],
         ["AA", "Aa", "aa"], ["2010-11", "2011-12", "2012-13"], ["10-14", "15-19"], ["May", "June"],
+        ["1.0.10", "1.1.2"], ["1:2", "1:10"],
     ],
 )  # fmt: skip
 def test_labels_with_digits_are_categories(labels):

@@ -79,6 +79,9 @@ def test_exposure_is_a_logged_offset_that_prediction_needs_too(frame, tmp_path):
     assert model.predict(table) == pytest.approx([0, *expected.fittedvalues])
     of_arrays = exact(X, frame["claims"], exposure=frame["years"])
     assert of_arrays.predict(X, exposure=frame["years"]) == pytest.approx(model.predict(table))
+    assert model.predict(table, exposure=1) * frame["years"].to_numpy() == pytest.approx(
+        model.predict(table)
+    )
     for one in model, of_arrays:
         with pytest.raises(sf.InputError, match="exposure"):
             one.predict(X)

@@ -166,8 +166,9 @@ class Encoded:
     dropped: Flags | None = None  # rows whose product is to be NaN
 
     def __matmul__(self, coef: Floats) -> Floats:
-        """Without filling in the means, which may be thousands for each row."""
-        product = np.asarray(self.stored @ coef, float)
+        """Sparse terms are not filled in with the means, which may be thousands for each row."""
+        values = self.stored if sparse.issparse(self.stored) else self.matrix()
+        product = np.asarray(values @ coef, float)
         for rows, span in self.averaged:
             product[rows] += self.means[span] @ coef[span]
         if self.dropped is not None:

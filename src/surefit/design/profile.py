@@ -34,6 +34,7 @@ from surefit.errors import InputError
 KINDS = EMPTY, INDEX, NUMBERS, LABELS, DATES = "empty", "index", "numbers", "labels", "dates"
 # A number with grouping, a currency or a unit: "1,200", "$5", "(3.1)", "12 kg", "1.5kg".
 MEASURED = r"^[^\p{L}\d]{0,3}(\d[\d.,'\s]*([^\p{L}\d]{0,3}|\s\D{1,12})|\d+\.\d+\D{1,12})$"
+DOTTED = r"\.\d{1,2}\.|\.\d+\.\d{1,2}\b"  # as versions and addresses are, and thousands are not
 _DIGIT = re.compile(r"\d")
 # Beyond this many different cells, no other rows can change what a column is taken for.
 MANY_VALUES = 200
@@ -111,7 +112,8 @@ def is_spoiled_numbers(levels: dict[str, int]) -> bool:
     plain, stray = (one.to_numpy() for one in parse_numbers(text))
     if not stray.any():
         return False
-    is_number = ~np.isnan(plain) | text.str.contains(MEASURED).to_numpy()
+    is_measured = text.str.contains(MEASURED) & ~text.str.contains(DOTTED)
+    is_number = ~np.isnan(plain) | is_measured.to_numpy()
     if 2 * is_number.sum() < len(text) and 2 * counts[is_number].sum() < counts.sum():
         return False
     words = int((stray & ~is_number).sum())
@@ -131,8 +133,9 @@ def _date_order(distinct: pl.Series, preferred: str | None) -> str:
         return ""
     order = dates.order_of(text, preferred)
     stray = dates.parse_dates(text, order)[1]
-    are_seasons = stray.any() and text.str.contains(r"^\d{4}[-/]\d\d$").all()  # "2019-20"
-    return "" if are_seasons or 2 * stray.sum() > len(text) else order
+    are_seasons = text.str.contains(r"^\d{4}[-/]\d\d$").all()  # "2019-20"
+    are_ratios = text.str.contains(r"^\d+:\d+$").all() and len(text) <= FEW_VALUES  # "1:2"
+    return "" if stray.sum() > (0 if are_seasons or are_ratios else len(text) / 2) else order
 
 
 def _is_index(table: Table, name: str) -> bool:

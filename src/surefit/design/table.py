@@ -148,7 +148,7 @@ class PandasTable(Table):
             levels = _as_text(native.cat.categories.tolist())
             return as_declared(levels, levels).gather(codes)
         # Periods and intervals have no type in polars, nor has a mix; and Arrow may be absent.
-        with suppress(ImportError, TypeError, ValueError, NotImplementedError):
+        with suppress(ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
             if not native.dtype.name.startswith(("period", "interval")):
                 series: pl.Series = nw.from_native(native, series_only=True).to_polars()
                 return series.alias("")

@@ -1,6 +1,7 @@
 """What comes with a table, one value for each row or column: by name, or as a series or array."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -104,6 +105,8 @@ def finite_numbers(table: Table, name: str) -> Floats:
 
 def complete_values(table: Table, what: str, given: Any, rows: Indices) -> Floats:
     """Numbers for all rows, which each of `rows` must have. Only an offset may be negative."""
+    if what in ("trials", "exposure") and isinstance(given, Real):
+        given = np.full(len(table), given)
     own, name = located(table, what, given)
     values = finite_numbers(own, name)
     some = values[rows]
