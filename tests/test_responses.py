@@ -237,7 +237,7 @@ def test_words_and_plots_suit_the_family(family, tmp_path):
         assert not re.search("squared error|RMS|noise variance", text)
         assert ("(intercept)" in text) == (family != "cox")
     assert "maximum likelihood" in model.inference().summary()
-    assert "deviance" in model.path.plot("risk").get_ylabel()
+    assert "deviance" in fitted(family, criterion="cv").plot("risk").get_ylabel()
     with pytest.raises(sf.InputError, match="gaussian model"):
         model.plot("quantiles")
     plt.close("all")

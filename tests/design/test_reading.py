@@ -1,7 +1,5 @@
 """Ordinary tables fit at first try, and give what a careful analyst would get by hand."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,7 +12,6 @@ from sklearn.model_selection import KFold, PredefinedSplit
 import surefit as sf
 from surefit.design import encoding
 from surefit.design.dataset import prepare
-from surefit.design.extent import Extent
 from surefit.options import DataOptions
 from surefit.sklearn import SureRegressor
 
@@ -304,10 +301,10 @@ def test_factors_and_bounds_go_by_label(columns, rng):
 
 
 @pytest.mark.parametrize("make", [np.array, sparse.csr_array, pd.DataFrame])
-def test_rows_far_outside_the_training_data_are_named_and_still_predicted(make, rng):
+def test_rows_far_outside_the_training_data_are_named_and_still_predicted(make, rng, tmp_path):
     X, new = rng.lognormal(size=(2, 400, 3))
-    path = sf.fit_path(make(X), 2 * X[:, 1], lambdas=0.01)
-    model = replace(path.at(0.01), extent=Extent.of(path.objective, path.coef[0]))
+    sf.fit_path(make(X), 2 * X[:, 1], lambdas=0.01).at(0.01, 1).save(tmp_path / "m.json")
+    model = sf.load(tmp_path / "m.json")
     new[:, 0] = 1e6  # the model does not use it
     model.predict(make(X)), model.predict(make(new))
     new[[5, 9], 1] = 1e4

@@ -85,7 +85,7 @@ def parse_dates(cells: pl.Series, order: str) -> tuple[Floats, pl.Series]:
         # Beside 1:02:03, 59:30 may be minutes and seconds.
         colons = pl.col("time").str.count_matches(":")
         is_doubtful = (colons == 1) & (colons.max() == 2) & (time > 1)
-        found = pl.when((pl.col("date") == "") & ~is_doubtful).then(time)
+        found = pl.when((pl.col("date") == "") & (colons > 0) & ~is_doubtful).then(time)
     else:
         found = _days_of_dates(pl.col("date"), order) + time
     days = text.join(distinct.with_columns(days=found), "text", "left", maintain_order="left")[

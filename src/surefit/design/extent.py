@@ -44,7 +44,8 @@ class Extent:
             ends = (one(axis=0).toarray().ravel() for one in (matrix.stored.min, matrix.stored.max))
             lowest, highest = ((end + matrix.origin)[terms] for end in ends)
         elif isinstance(matrix, DenseMatrix):
-            found = np.array([[one.min(0), one.max(0)] for _, one in _tiles(matrix.values, terms)])
+            tiles = (np.asfortranarray(tile) for _, tile in _tiles(matrix.values, terms))
+            found = np.array([[tile.min(axis=0), tile.max(axis=0)] for tile in tiles])
             lowest, highest = found[:, 0].min(axis=0), found[:, 1].max(axis=0)
         else:
             return None
