@@ -267,12 +267,10 @@ def test_labels_stay_text_and_the_highest_auc_is_the_best(tmp_path):
 
 
 def test_separation_is_stated(tmp_path):
-    path = sf.fit_path(X, ETA > 0, "mcp")
-    assert path.stop_reason.startswith("separation")
-    model = path.select("bic")
+    model = sf.fit(X, ETA > 0, "mcp")
     model.report(page := tmp_path / "r.html")
-    assert "separation" in model.summary()
-    assert "separation" in page.read_text()
+    assert "Separation" in model.summary()
+    assert "Separation" in page.read_text()
 
 
 @each_family

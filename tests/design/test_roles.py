@@ -65,6 +65,8 @@ def test_whole_weights_in_a_contingency_table_are_counts():
     model = exact(table, "y", weights="Freq")
     assert (model.n_rows, *model.coef) == pytest.approx((218, np.log(36 / 136 * 12 / 34)))
     assert "they count rows" in " ".join(model.source.notes)
+    numbered = pd.concat([table] * 4).assign(rownames=range(16))
+    assert exact(numbered, "y", weights="Freq").n_rows == 4 * 218
     assert exact(table.assign(y=[1.5, 2, 3, 5]), "y", weights="Freq").n_rows == 4
 
 

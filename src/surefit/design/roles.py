@@ -13,7 +13,7 @@ from surefit.design import dates
 from surefit.design.cells import numbers_of
 from surefit.design.encoding import Block
 from surefit.design.learning import INDICATE, MISSING, Rules, TableError, learn, survey
-from surefit.design.profile import DATES, LABELS, profile_of
+from surefit.design.profile import DATES, EMPTY, INDEX, LABELS, profile_of
 from surefit.design.response import Response, is_boolean, refusal, response_of
 from surefit.design.table import Table, counted, listed, option
 from surefit.design.vectors import complete_values
@@ -152,7 +152,7 @@ def _are_counts(table: Table, roles: Roles) -> bool:
     return bool(roles.predictors and (weights > 1).any() and not (weights % 1).any()) and all(
         name in roles.rules.declared
         or is_boolean(table, name)
-        or profile_of(table, name).kind == LABELS
+        or profile_of(table, name).kind in (LABELS, INDEX, EMPTY)  # the last two are left out
         for name in roles.predictors
     )
 
