@@ -37,7 +37,7 @@ def test_diabetes_is_answered_in_order_with_evidence_for_each_predictor():
     assert cells(model, "RMSE")[0] == f"{model.performance['rmse']:.1f}"
     table = model.inference()
     for j in np.flatnonzero(model.coef):
-        assert float(cells(model, names[j])[-1]) == pytest.approx(table.q_value[j], 0.5, 5e-4)
+        assert float(cells(model, names[j])[4]) == pytest.approx(table.q_value[j], 0.5, 5e-4)
 
 
 def test_strong_effects_have_their_odds_ratios_and_nothing_casts_doubt_on_them():

@@ -63,7 +63,7 @@ class Units:
         if robust and rows.clusters is not None:
             labels, kind = rows.clusters[counted], "clusters"
         elif robust and rows.order is not None:
-            times, kind = rows.order[counted], "blocks of time"
+            times, kind = rows.order[counted], "blocks of consecutive rows"
             labels = time_blocks(times, _block_count(times, residuals[counted]))
         else:
             return cls(counted, np.ones(len(counted), np.intp), rows.counts[counted], "")

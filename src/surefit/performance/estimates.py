@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from surefit.arrays import Floats, Indices
+from surefit.families.measures import Figure
 from surefit.performance.held_out import HeldOut
 
 LEVEL = 0.95
@@ -25,9 +26,12 @@ class Performance(Mapping[str, float]):
     null : dict
         The same measures for a model with no predictors.
     beats_null : bool or None
-        Whether the 95% interval for the gain in the first measure lies above 0, if that is known.
+        Whether the gain in any measure has a 95% interval above 0, if that is known.
     method : str
         How the estimates were made, or why there are none.
+    interleaved : float or None
+        For rows in time, where the estimates are for later rows: the first measure for new rows
+        that lie among the old.
     """
 
     estimates: dict[str, float] = field(default_factory=dict)
@@ -35,6 +39,7 @@ class Performance(Mapping[str, float]):
     null: dict[str, float] = field(default_factory=dict)
     beats_null: bool | None = None
     method: str = ""
+    interleaved: float | None = None
 
     def __getitem__(self, name: str) -> float:
         return self.estimates[name]
@@ -56,17 +61,30 @@ def _margin(values: Floats, rounds: float) -> float:
     return float(special.stdtrit(count - 1, (1 + LEVEL) / 2) * se)
 
 
+def _scores(held: HeldOut, figures: list[Figure]) -> dict[str, tuple[Floats, Floats]]:
+    """For each figure: (folds, 2) its values for the model and for no predictors, and the folds'
+    shares of the weight."""
+    pairs = [(held.loss(fold), fold) for fold in held.folds] if figures else []
+    sizes = np.array([held.whole.shares[fold.rows] @ fold.counts for fold in held.folds])
+    return {
+        one.name: (
+            np.array([[one.of(loss, fold.eta), one.of(loss, fold.null)] for loss, fold in pairs]),
+            sizes,
+        )
+        for one in figures
+    }
+
+
 def performance_of(held: HeldOut) -> Performance:
     """Each measure is the weighted mean of the folds', so that a measure of ranks never compares
     the predictions of two fits. Its interval is the jackknife's over the folds."""
-    pairs = [(held.loss(fold), fold) for fold in held.folds]
-    sizes = np.array([held.whole.shares[fold.rows] @ fold.counts for fold in held.folds])
-    rounds = max(sizes.sum(), 1)  # repeated folds are no more evidence than one round of them
+    figures = held.family.figures
+    found = _scores(held, [one for one in figures if one.is_agreement])
+    found |= _scores(held.mixed(), [one for one in figures if not one.is_agreement])
     estimates, intervals, null, gains = {}, {}, {}, []
-    for figure in held.family.figures:
-        scores = np.array(
-            [[figure.of(loss, eta) for eta in (one.eta, one.null)] for loss, one in pairs]
-        )
+    for figure in figures:
+        scores, sizes = found[figure.name]
+        rounds = max(sizes.sum(), 1)  # repeated folds are no more evidence than one round of them
         if not (known := np.isfinite(scores).all(axis=1)).any():
             continue
         scores, weights, name = scores[known], sizes[known] / sizes[known].sum(), figure.name
@@ -82,7 +100,7 @@ def performance_of(held: HeldOut) -> Performance:
             intervals[name] = float(ends[0]), float(ends[1])
         gain = own - plain if figure.is_agreement else plain - own
         gains.append(bool(gain > _margin(rest[:, 0] - rest[:, 1], rounds)))
-    return Performance(estimates, intervals, null, next(iter(gains), None), held.method)
+    return Performance(estimates, intervals, null, any(gains) if gains else None, held.method)
 
 
 def from_training_error(error: float, null_error: float, df: float, n: int) -> Performance:

@@ -29,7 +29,8 @@ from surefit.threads import parallel_map
 ROWS_PER_COLUMN, ROWS_PER_DF, MOST_LEVERAGE = 10, 100, 0.5
 # A sample of this many rows gives an RMSE to a third of a percent, and an AUC to 0.003.
 MOST_ROWS = 50_000
-LATER = "later rows"
+ROWS, LATER = "rows", "later rows"
+AT_LAMBDA = "refits at this lambda"
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,24 @@ class HeldOut:
     family: Family
     whole: Loss
     folds: list[Fold]
-    method: str
+    kind: str  # what was held out
+    how: str  # and from what
+
+    @property
+    def method(self) -> str:
+        return f"{self.kind} held out from {len(self.folds):,} {self.how}"
+
+    def mixed(self) -> "HeldOut":
+        """The same rows in groups that, unlike folds with even shares of each class, vary as
+        samples of new rows would."""
+        pooled, count = self.pooled(), len(self.folds)
+        if self.kind != ROWS or self.family.is_quadratic or pooled.counts.max() > 1:
+            return self
+        dealt = np.random.default_rng(0).permutation(np.argsort(pooled.eta, kind="stable"))
+        groups = [
+            Fold(*(one[dealt[k::count]] for one in vars(pooled).values())) for k in range(count)
+        ]
+        return replace(self, folds=groups)
 
     def loss(self, fold: Fold) -> Loss:
         return _on_rows(self.whole, fold.rows, fold.counts)
@@ -71,7 +89,7 @@ def _kind(objective: RowObjective, folds: Any) -> str:
         return "your folds"
     if objective.rows.clusters is not None:
         return "whole clusters"
-    return "rows" if objective.rows.order is None else LATER
+    return ROWS if objective.rows.order is None else LATER
 
 
 def _splits(objective: RowObjective, folds: Any, seed: int) -> list[Split]:
@@ -124,8 +142,8 @@ def by_repeating(
         trained = training_objective(objective, split)
         return _folds(objective, [split], [trained], [again(trained)])[0]
 
-    method = f"{_kind(objective, folds)} held out from {len(parts):,} repeats of the whole fit"
-    return HeldOut(objective.family, objective.loss, parallel_map(fold, parts), method)
+    found, kind = parallel_map(fold, parts), _kind(objective, folds)
+    return HeldOut(objective.family, objective.loss, found, kind, "repeats of the whole fit")
 
 
 def by_refits(
@@ -136,10 +154,8 @@ def by_refits(
     trained = [fold.objective for fold in make_folds(objective, parts, seed)]
     lambdas = lambdas if procedure.penalty.selects else lambdas[-1:]
     solved = procedure.paths(objective, lambdas, trained).extend(len(lambdas))
-    method = f"{_kind(objective, folds)} held out from {len(parts):,} refits at this lambda"
-    return HeldOut(
-        objective.family, objective.loss, _folds(objective, parts, trained, solved), method
-    )
+    found, kind = _folds(objective, parts, trained, solved), _kind(objective, folds)
+    return HeldOut(objective.family, objective.loss, found, kind, AT_LAMBDA)
 
 
 def _sample(objective: RowObjective, seed: int) -> tuple[Indices, Floats]:
@@ -190,10 +206,10 @@ def by_newton_steps(
 ) -> HeldOut | None:
     """From the fit itself. None if some row is too influential for one step to describe."""
     loss, matrix, counts = objective.loss, objective.unweighted, objective.rows.counts
-    is_sampled, of = np.count_nonzero(loss.weights) > 2 * MOST_ROWS, ""
+    is_sampled = np.count_nonzero(loss.weights) > 2 * MOST_ROWS
     if is_sampled:
         rows, chances = _sample(objective, seed)
-        counts, of = counts[rows] / chances, f"a sample of {len(rows):,} "
+        counts = counts[rows] / chances
         loss = _on_rows(loss, rows, counts)
         matrix = replace(matrix.take(rows), root_weights=np.ones(len(rows)))
         matrix = matrix.standardized(objective.center, objective.multiplier)
@@ -216,8 +232,8 @@ def by_newton_steps(
         for share, own, plain in zip(held, eta if active.any() else null, null, strict=True)
         for some in [np.flatnonzero(share * loss.weights)]
     ]
-    method = f"{of}rows held out from {len(folds)} approximate refits at this lambda"
-    return HeldOut(objective.family, objective.loss, folds, method)
+    kind = f"a sample of {len(rows):,} rows" if is_sampled else ROWS
+    return HeldOut(objective.family, objective.loss, folds, kind, f"approximate {AT_LAMBDA}")
 
 
 def held_out(
@@ -230,7 +246,7 @@ def held_out(
     """
     folds = FOLDS if isinstance(tuning.folds, Integral) else tuning.folds
     point, seed = solution[-1:], tuning.seed + 1
-    is_simple = procedure.is_plain and _kind(objective, folds) == "rows"
+    is_simple = procedure.is_plain and _kind(objective, folds) == ROWS
     is_simple &= objective.loss.blocks() is None and not solution.separating
     is_simple &= objective.n >= min(ROWS_PER_COLUMN * objective.usable.sum(), ROWS_PER_DF * df)
     if is_simple and (stepped := by_newton_steps(objective, procedure, point, df, seed)):

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from surefit.families import Family
-from surefit.inference.table import t_table
+from surefit.inference.table import DEBIASED, t_table
 from surefit.performance.estimates import LEVEL, Performance
 from surefit.report import wording
 from surefit.report.listings import LONGEST_NAME, Listing, Row, method_phrase, probability
 from surefit.report.wording import between, figure, number, printable, rounded
-from surefit.results.evidence import ALONE, Evidence
+from surefit.results.evidence import Evidence
 from surefit.results.fit import Fit
 from surefit.results.tables import DISCOVERY_RATE
 from surefit.results.validation import Validated
@@ -21,6 +21,13 @@ from surefit.selection.comparison import Candidate
 
 # A ratio for one unit is all but 1 if the sd is above this, and astronomical if it is far below.
 LARGEST_SD, LARGEST_LOG_RATIO = 30, 10
+# An interval for one sd that spans so many of the response's comes from rounding in a column that
+# is a sum of others.
+WIDEST = 1000
+
+
+def _first_title(found: Performance, family: Family) -> str:
+    return next(one.title for one in family.figures if one.name in found)
 
 
 def performance_listing(found: Performance, family: Family, is_empty: bool = False) -> Listing:
@@ -31,13 +38,20 @@ def performance_listing(found: Performance, family: Family, is_empty: bool = Fal
     rows = []
     for one in (one for one in family.figures if one.name in found):
         lower, upper = found.intervals.get(one.name, (np.nan, np.nan))
-        own, null = (rounded(values[one.name], upper - lower) for values in (found, found.null))
+        own, null = (
+            rounded(values[one.name], (upper - lower) / 2) for values in (found, found.null)
+        )
         shown = between(lower, upper)
         rows.append(Row((one.title, own, shown, "" if is_empty else null)))
     header = "Measure", "Estimate", f"{LEVEL:.0%} interval", "No predictors"
     remark = f"From {found.method}."
     if found.beats_null is False and not is_empty:
         remark = f"It is not clearly better than no predictors. {remark}"
+    if found.interleaved is not None:
+        remark += (
+            f" {_first_title(found, family)} is {number(found.interleaved, 3)} for new rows that lie "
+            "among these, and not after them."
+        )
     return Listing(title, header, rows, 0, [remark]).trimmed()
 
 
@@ -54,25 +68,30 @@ def validation_listing(found: Validated) -> Listing:
     return shown._replace(title="Validation")
 
 
-def _ratios(logs: np.ndarray) -> tuple[str, str]:
+def _ratios(logs: Floats) -> tuple[str, str]:
     """A ratio and its interval, from their three logarithms, with digits enough to tell them apart
     or, if there is no interval, to tell the ratio from 1."""
     center, lower, upper = values = np.exp(logs.clip(-700, 700))
     step = min(abs(center - 1), center) if np.isnan(lower) else min(upper - lower, lower)
-    if np.abs(logs[~np.isnan(logs)]).max(initial=0) > np.log(1000):
+    if upper > 5 * lower or np.abs(logs[~np.isnan(logs)]).max(initial=0) > np.log(100):
         center, lower, upper = (number(one, 3) for one in values)
     else:
         center, lower, upper = (rounded(one, min(step, 0.99)) for one in values)
     return "" if np.isnan(logs[0]) else center, "" if np.isnan(logs[1]) else f"{lower} to {upper}"
 
 
-def _evidence(model: Fit, found: Evidence | None, level: float) -> np.ndarray:
-    """(4, p) the effect without shrinkage, the ends of its interval, and q; NaN where unknown."""
-    known = np.full((4, len(model.coef)), np.nan)
-    if found is not None:
-        df = np.where(np.isnan(found.df), np.inf, found.df)
-        _, _, lower, upper, *_ = t_table(found.debiased, found.se, df, level)
-        known[:, list(found.columns)] = found.debiased, lower, upper, found.q_value
+def _evidence(model: Fit, found: Evidence | None, level: float) -> Floats:
+    """(5, p) the effect without shrinkage, the ends of its interval, and its two q-values."""
+    known = np.full((5, len(model.coef)), np.nan)
+    if found is None:
+        return known
+    df = np.where(np.isnan(found.df), np.inf, found.df)
+    _, _, lower, upper, *_ = t_table(found.debiased, found.se, df, level)
+    known[:, list(found.columns)] = found.debiased, lower, upper, found.q_value, found.q_alone
+    unit = np.sqrt(model.null_error) if model.distribution.is_quadratic else 1.0
+    known[:4, (known[2] - known[1]) * model.scales > WIDEST * unit] = np.nan
+    if not ((known[4] <= DISCOVERY_RATE) & ~(known[3] <= DISCOVERY_RATE)).any() and found.method:
+        known[4] = np.nan  # it would add nothing
     return known
 
 
@@ -91,35 +110,46 @@ def _meanings(model: Fit, has_intervals: bool, has_per_sd: bool) -> str:
     return text
 
 
-def _verdict(found: Evidence, shown: np.ndarray) -> str:
-    count = int(np.sum(found.q_value <= DISCOVERY_RATE))
-    have = f"{count:,} of {np.sum(~np.isnan(found.q_value)):,} {'has' if count == 1 else 'have'}"
-    verdict = f"q is a false discovery rate, and {have} q at most {DISCOVERY_RATE:g}."
-    if found.method == ALONE:
-        return (
-            f"{verdict} It tests each predictor alone, whatever the others explain. {found.refusal}"
+def _tally(q_values: Floats) -> str:
+    count, known = int(np.sum(q_values <= DISCOVERY_RATE)), int(np.sum(~np.isnan(q_values)))
+    return f"at most {DISCOVERY_RATE:g} for {f'{count:,}' if count else 'none'} of {known:,}"
+
+
+def _verdict(found: Evidence, known: Floats, shown: list[int]) -> str:
+    """`known` is from `_evidence`."""
+    (given, alone), parts = known[3:], []
+    if found.method:
+        parts.append(f"Intervals are {method_phrase(found.method, found.robust, found.units)}.")
+    if not np.isnan(given).all():
+        parts.append(f"q is the false discovery rate, given all other predictors: {_tally(given)}.")
+    if not np.isnan(alone).all():
+        rate = "the same" if len(parts) > 1 else "the false discovery rate"
+        parts.append(f"q alone is {rate} for a predictor taken by itself: {_tally(alone)}.")
+        if len(parts) > 2:
+            parts.append("Where only that is small, other predictors can stand in for it.")
+    if found.method and np.isnan(given[shown]).any():
+        is_partial = found.method == DEBIASED and np.sum(~np.isnan(given)) < len(found.columns)
+        parts.append(
+            "For the predictors without an interval, see `inference`."
+            if is_partial
+            else "A predictor without an interval is a combination of others, or separates the data."
         )
-    verdict += f" Intervals are {method_phrase(found.method, found.robust, found.units)}."
-    if (shown > DISCOVERY_RATE).any():
-        verdict += " Among correlated predictors, a large q does not show that there is no effect."
-    if np.isnan(shown).any():
-        verdict += " Where there is no interval, `inference` gives it or says why."
-    return verdict
+    return printable(" ".join([*parts, found.refusal]).strip())
 
 
 def _rival(model: Fit) -> list[str]:
-    if (rival := model.figures.rival) is None or not model.performance:
+    rival, found = model.figures.rival, model.performance
+    if rival is None or not found or rival.size >= np.count_nonzero(model.coef):
         return []
-    name = next(iter(model.performance))
-    title = next(one.title for one in model.distribution.figures if one.name == name)
+    title = _first_title(found, model.distribution)
     return [
-        f"{model.penalty} keeps every predictor, so it selects none. The best model that does, "
-        f"{rival.penalty} at lambda {number(rival.lam, 3)}, keeps {rival.size:,}. {title} on new "
-        f"rows is then {number(rival.value, 3)}, against {number(model.performance[name], 3)}."
+        f"{model.penalty} does not select predictors. The best model that does, {rival.penalty} at "
+        f"lambda {number(rival.lam, 3)}, keeps {rival.size:,}. {title} on new rows is then "
+        f"{number(rival.value, 3)}, against {number(next(iter(found.values())), 3)}."
     ]
 
 
-def _effect_cells(model: Fit, j: int, figures: np.ndarray) -> tuple[str, str]:
+def _effect_cells(model: Fit, j: int, figures: Floats) -> tuple[str, str]:
     """An effect and its interval, on the scale of ratios if the family has one."""
     if not model.distribution.words.ratio:
         center, lower, upper = figures
@@ -141,22 +171,22 @@ def predictors_listing(
     has_intervals, largest = not np.isnan(known[0]).all(), np.abs(effects).max() or 1.0
     if ratio and not has_intervals:
         known[0] = model.coef
-    first = Row(("(intercept)", figure(model.intercept), *[""] * 4))
+    first = Row(("(intercept)", figure(model.intercept), *[""] * 5))
     rows = [first] * model.distribution.has_intercept
     for j in shown:
         name, q_value = printable(model.names[j], LONGEST_NAME), known[3, j]
         cells = figure(model.coef[j]), figure(effects[j]), *_effect_cells(model, j, known[:3, j])
         is_found, bar = q_value <= DISCOVERY_RATE, effects[j] / largest
-        rows.append(Row((name, *cells, probability(q_value)), "", is_found, bar))
+        rows.append(Row((name, *cells, *map(probability, known[3:, j])), "", is_found, bar))
     header = (
         "Predictor", "Coefficient", "Per sd", ratio or "Unshrunk", f"{100 * level:.10g}% interval",
-        "q alone" if found and found.method == ALONE else "q",
+        "q", "q alone",
     )  # fmt: skip
     remarks = ["No predictor is selected."]
     if len(order):
         has_per_sd = any(row.cells[3].endswith("sd") for row in rows)
         remarks = [_meanings(model, has_intervals, has_per_sd)]
-        remarks += [printable(_verdict(found, known[3, shown]))] if found else []
+        remarks += [_verdict(found, known, shown)] if found else []
     return Listing(
         "Predictors", header, rows, len(order) - len(shown), remarks + _rival(model)
     ).trimmed()

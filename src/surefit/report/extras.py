@@ -38,9 +38,9 @@ def quick_inference(model: Fit, level: float = 0.95) -> Intervals:
 
 def evidence_of(model: Fit, table: Intervals | str | None) -> evidence.Evidence | None:
     """From the table if that is whole, so that one page does not give two q-values."""
-    if isinstance(table, Intervals) and table.names == model.names and model.coef.any():
-        return evidence.Evidence.of(table, np.flatnonzero(model.coef))
-    return model.figures.evidence
+    found = model.figures.evidence
+    is_whole = isinstance(table, Intervals) and table.names == model.names
+    return found.from_table(table) if found and isinstance(table, Intervals) and is_whole else found
 
 
 def _quick_stability(model: Fit) -> Frequencies | None:

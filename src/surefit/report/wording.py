@@ -38,17 +38,17 @@ def with_error(value: float, se: float) -> str:
     return f"{rounded(value, se)} \u00b1 {rounded(se, se)}"
 
 
-def rounded(value: float, width: float) -> str:
-    """To the second significant digit of an interval's width, or to four of its own."""
-    if not 1e-5 < width < 1e9:
+def rounded(value: float, margin: float) -> str:
+    """To the second significant digit of a margin of error, or to four of its own."""
+    if not 1e-5 < margin < 1e9:
         return number(value)
-    places = max(1 - math.floor(math.log10(width)), 0)
+    places = max(1 - math.floor(math.log10(margin)), 0)
     return f"{round(value, places) + 0.0:,.{places}f}"
 
 
 def between(lower: float, upper: float) -> str:
     """Empty if the interval is not known."""
-    ends = (rounded(end, upper - lower) for end in (lower, upper))
+    ends = (rounded(end, (upper - lower) / 2) for end in (lower, upper))
     return "" if np.isnan(lower) else " to ".join(ends)
 
 
@@ -163,9 +163,9 @@ def _dispersion(model: Fit) -> str:
 
 def _unevenness(model: Fit) -> str:
     spread = model.figures.spread
-    if not (
-        model.distribution.is_quadratic and spread and spread.scales[-1] > UNEVEN * spread.scales[0]
-    ):
+    if not (model.distribution.is_quadratic and spread and model.performance.interleaved is None):
+        return ""
+    if spread.scales[-1] <= UNEVEN * spread.scales[0]:
         return ""
     return (
         f"Uneven: errors are about {number(spread.scales[-1] / spread.scales[0], 2)} times as "

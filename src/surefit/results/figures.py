@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,10 @@ from surefit.inference.hazards import drift
 from surefit.inference.mfdr import MarginalFdr, marginal_fdr
 from surefit.inference.stability import selects
 from surefit.objective.base import Objective
-from surefit.objective.kinds import RowObjective, with_rows
+from surefit.objective.kinds import RowObjective, with_rows, with_structure
 from surefit.penalties import SavedPenalty
 from surefit.performance.estimates import Performance, from_training_error, performance_of
-from surefit.performance.held_out import HeldOut, held_out
+from surefit.performance.held_out import LATER, HeldOut, held_out
 from surefit.performance.spread import Spread, spread_of
 from surefit.results.evidence import Evidence, quick_evidence
 from surefit.selection.tuning import Tuning
@@ -108,11 +108,19 @@ class Assessment:
         objective = self.rows("Holding rows out")
         return held_out(objective, self.procedure, self.solution, self.df, self.tuning)
 
+    def _interleaved(self) -> float | None:
+        if self.held_out.kind != LATER:
+            return None
+        unordered = with_structure(self.rows("It"), order=None)
+        held = held_out(unordered, self.procedure, self.solution, self.df, self.tuning)
+        return next(iter(performance_of(held).values()), None)
+
     @cached_property
+    @serial_blas()
     def performance(self) -> Performance:
         objective = self.objective
         try:
-            return performance_of(self.held_out)
+            return replace(performance_of(self.held_out), interleaved=self._interleaved())
         except InputError as refusal:
             if not objective.family.is_quadratic:
                 return Performance(method=f"No rows could be held out. {refusal}")
