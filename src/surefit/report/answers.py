@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from surefit.arrays import Floats
 from surefit.families import Family
 from surefit.inference.table import DEBIASED, t_table
 from surefit.performance.estimates import LEVEL, Performance
@@ -49,8 +50,8 @@ def performance_listing(found: Performance, family: Family, is_empty: bool = Fal
         remark = f"It is not clearly better than no predictors. {remark}"
     if found.interleaved is not None:
         remark += (
-            f" {_first_title(found, family)} is {number(found.interleaved, 3)} for new rows that lie "
-            "among these, and not after them."
+            f" {_first_title(found, family)} is {number(found.interleaved, 3)} for new rows that "
+            "lie among these, and not after them."
         )
     return Listing(title, header, rows, 0, [remark]).trimmed()
 
@@ -132,7 +133,7 @@ def _verdict(found: Evidence, known: Floats, shown: list[int]) -> str:
         parts.append(
             "For the predictors without an interval, see `inference`."
             if is_partial
-            else "A predictor without an interval is a combination of others, or separates the data."
+            else "One without an interval is a combination of others, or separates the data."
         )
     return printable(" ".join([*parts, found.refusal]).strip())
 
