@@ -69,7 +69,7 @@ class ShownByPredictor(Shown, PredictorTable):
 class Comparison(Shown, tuple[Candidate, ...]):
     """Each penalty that was tried: its `penalty`, `lam`, `score`, `se` and whether `chosen`."""
 
-    score: tuple[str, bool]  # its name, and whether higher is better
+    score: tuple[str, bool, float]  # from `wording.score`
 
     def _listing(self, most: int | None) -> "Listing":
         from surefit.report.answers import comparison_listing

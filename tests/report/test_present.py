@@ -34,7 +34,7 @@ def axes():
 def report(model, tmp_path):
     model.report(tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text("utf-8")
-    images = re.findall(r'base64,([^"]+)"', page)
+    images = re.findall(r'src="[^"]+base64,([^"]+)"', page)
     return page, [ElementTree.fromstring(base64.b64decode(one)) for one in images]
 
 

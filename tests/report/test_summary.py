@@ -80,7 +80,7 @@ def test_a_wide_ridge_winner_has_ratios_per_sd_and_a_sparse_rival(tmp_path):
     assert rival.value > model.performance["deviance"]
     model.report(page := tmp_path / "report.html")
     assert not re.search("marginal FDR|stability|selected", text + page.read_text(), re.IGNORECASE)
-    assert page.stat().st_size < 500_000
+    assert page.stat().st_size < 1_000_000
 
 
 def test_unshrunk_coefficients_spend_a_df_each():

@@ -44,10 +44,9 @@ class Estimates(NamedTuple):
     ) -> None:
         """With robust errors that go down to `least` of the assumed variances, or with those."""
         self.coef[places] = coef
-        variances = found.assumed if least is None else found.robust(least)
+        variances, df = (found.assumed, np.inf) if least is None else found.robust(least)
         self.se[places] = np.abs(scales) * np.sqrt(variances)
-        if least is not None:
-            self.df[places] = np.minimum(found.df, self.residual_df)
+        self.df[places] = np.minimum(df, self.residual_df)
 
 
 class Identified(NamedTuple):

@@ -75,16 +75,15 @@ def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]
     rows = 1 / usual_share(objective) / inflation
     events = min(effective_events(objective), objective.n) / inflation
     kind = objective.family.words.events
-    counted = f"{events:,.0f} {'independent ' * (inflation > 1)}{kind}"
+    worth = f"{events:,.0f}" + " independent ones" * (inflation > 1)
     if events < EVENTS_PER_LOG * log_p:
-        needed = np.ceil(EVENTS_PER_LOG * log_p)
         raise _refusal(
-            f"{p:,} predictors need {needed:.0f} {kind}, and the data amount to {counted}"
+            f"{p:,} predictors need {np.ceil(EVENTS_PER_LOG * log_p):.0f} {kind}, not {worth}"
         )
     best, lead = (columns, current), 0.0
     while len(columns) < len(best[0]) + PATIENCE:
         if len(best[0]) * EVENTS_PER_EFFECT > events:
-            raise _refusal(f"{len(best[0])} or more clear effects are too many for {counted}")
+            raise _refusal(f"{len(best[0])} or more clear effects need more {kind} than {worth}")
         column, evidence = _most_promising(objective, current.fit, columns)
         if not evidence:
             break

@@ -36,9 +36,11 @@ class Variances(NamedTuple):
     seen: Floats  # from the residuals
     df: Floats  # of `seen`
 
-    def robust(self, least: float) -> Floats:
-        """`seen`, but no less than `least` times `assumed`; all of it if `seen` has few df."""
-        return np.maximum(self.seen, np.where(self.df < FEW_DF, 1, least) * self.assumed)
+    def robust(self, least: float) -> tuple[Floats, Floats]:
+        """`seen`, but no less than `least` times `assumed`, or all of it if `seen` has few df; and
+        the df of that, in which what was added counts as known."""
+        variances = np.maximum(self.seen, np.where(self.df < FEW_DF, 1, least) * self.assumed)
+        return variances, self.df * (variances / self.seen.clip(1e-300)).clip(1, 1e6) ** 2
 
 
 def satterthwaite(total: Floats, squares: Floats) -> Floats:

@@ -173,8 +173,12 @@ def calibration_of(held: HeldOut) -> Calibration:
     predicted, observed = (
         np.bincount(groups, loss.weights * one) / totals for one in (means, loss.y)
     )
-    # Around the prediction, so that a group without events still has an interval.
-    squares = loss.weights * loss.shares * (loss.y - means) ** 2
-    margin = special.ndtri((1 + LEVEL) / 2) * np.sqrt(np.bincount(groups, squares)) / totals
-    ends = np.clip([observed - margin, observed + margin], loss.y.min(), loss.y.max())
+    z = special.ndtri((1 + LEVEL) / 2)
+    squares = np.bincount(groups, loss.weights**2 / pooled.counts * (loss.y - means) ** 2)
+    centers, margins = observed, z * np.sqrt(squares) / totals
+    if family.n_classes:  # Agresti and Coull's, so that a group without events has an interval
+        sizes = totals**2 / np.bincount(groups, loss.weights**2 / pooled.counts) + z**2
+        centers = observed + (0.5 - observed) * z**2 / sizes
+        margins = z * np.sqrt(centers * (1 - centers) / sizes)
+    ends = np.clip([centers - margins, centers + margins], loss.y.min(), loss.y.max())
     return Calibration(predicted, observed, ends[0], ends[1], _slope(held))

@@ -27,8 +27,8 @@ from surefit.threads import parallel_map
 # One Newton step cannot see other predictors entering. It stands in for a refit if there are so
 # many observations for each candidate column, or for each df, and none has more than this leverage.
 ROWS_PER_COLUMN, ROWS_PER_DF, MOST_LEVERAGE = 10, 100, 0.5
-# A sample of this many rows gives an RMSE to a third of a percent, and an AUC to 0.003.
-MOST_ROWS = 50_000
+# A sample of this many rows gives an RMSE to half a percent, and an AUC to 0.004.
+MOST_ROWS = 20_000
 ROWS, LATER = "rows", "later rows"
 AT_LAMBDA = "refits at this lambda"
 

@@ -14,15 +14,15 @@ from scipy import special
 from surefit.arrays import Floats, Indices
 from surefit.errors import InputError
 from surefit.families import GLM
-from surefit.linalg.factor import DEPENDENT
 from surefit.objective.kinds import RowObjective
 from surefit.performance.estimates import GROUPS, groups_of
 from surefit.performance.held_out import HeldOut
 
-MOST_TERMS, MOST_CANDIDATES, MOST_SEARCHED = 8, 200, 5000  # the last two are columns and rows
+MOST_TERMS, MOST_CANDIDATES, MOST_SEARCHED = 8, 200, 3000  # the last two are columns and rows
 ROWS_PER_SCALE = 40  # a scale from so many residuals is good to about an eighth
 LEAST_SCALE = 0.05  # of the mean: a group that was fitted exactly may not be next time
 MOST_QUANTILES = 201
+NOVEL = 1e-6  # share of a term's square that those before it must leave
 
 
 class Term(NamedTuple):
@@ -91,16 +91,16 @@ def _search(
     target = np.searchsorted(np.sort(sizes), sizes).astype(float)
     target -= target.mean()
     cost, taken = 2 * np.log(len(features)) / len(rows), []
-    left, residual, squares = features.copy(), target, np.einsum("ij,ij->i", features, features)
+    squares, basis = np.einsum("ij,ij->i", features, features), np.empty((0, len(rows)))
+    novelty, residual = squares.copy(), target
     for _ in range(min(MOST_TERMS, len(rows) // ROWS_PER_SCALE - 1)):
-        novelty = np.einsum("ij,ij->i", left, left)
-        gains = (left @ residual) ** 2 / np.where(novelty > DEPENDENT * squares, novelty, np.inf)
+        gains = (features @ residual) ** 2 / np.where(novelty > NOVEL * squares, novelty, np.inf)
         if not gains.max() > cost * (residual @ residual):
             break
         taken.append(best := int(gains.argmax()))
-        unit = left[best] / np.sqrt(novelty[best])
-        residual = residual - unit * (unit @ residual)
-        left -= np.outer(left @ unit, unit)
+        unit = (features[best] - basis @ features[best] @ basis) / np.sqrt(novelty[best])
+        basis, residual = np.vstack([basis, unit]), residual - unit * (unit @ residual)
+        novelty -= (features @ unit) ** 2
     slopes = np.linalg.lstsq(features[taken].T, target / len(rows))[0]
     names = [None, *columns.tolist()]
     return tuple(

@@ -193,8 +193,10 @@ def predictors_listing(
     ).trimmed()
 
 
-def comparison_listing(candidates: Sequence[Candidate], score: str, is_agreement: bool) -> Listing:
-    """`score` is the name of the criterion."""
+def comparison_listing(
+    candidates: Sequence[Candidate], score: str, is_agreement: bool, lam: float
+) -> Listing:
+    """`score` is the name of the criterion, and `lam` the model's lambda."""
     best = (max if is_agreement else min)((one.score for one in candidates), default=0.0)
     rows = []
     for one in candidates:
@@ -205,6 +207,8 @@ def comparison_listing(candidates: Sequence[Candidate], score: str, is_agreement
         f"Each penalty at its best lambda, by {score}; {'higher' if is_agreement else 'lower'} is "
         "better. The scores served to choose, so they do not measure performance."
     )
+    if any(one.chosen and not one.is_empty and one.lam != lam for one in candidates):
+        remark += f" The winner was then tuned by itself, which gave lambda {number(lam, 3)}."
     header = "Penalty", "Lambda", "Score", "Gap to best", ""
     return Listing(
         "Penalties compared", header, rows, 0, [remark] if rows else ["None: lambda was given."]

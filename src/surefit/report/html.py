@@ -26,7 +26,8 @@ MOST_ROWS = 200  # of a table by predictor, most of them folded away
 HALF = (4.9, 3.3)
 # Inches, and the left and right edges of the axes. Fixed, since a layout engine draws twice.
 Frame = tuple[tuple[float, float], float, float]
-FRAMES: dict[str, Frame] = {"coefficients": ((10, 4.0), 0.085, 0.82)}
+# For a wide page, and for a narrow one.
+PATH_FRAMES = ((10, 4.0), 0.085, 0.82), ((4.9, 3.8), 0.16, 0.7)
 
 
 @cache
@@ -84,17 +85,19 @@ def _common(model: Fit, most: int, level: float, evidence: Evidence | None) -> d
     }
 
 
-def _pictures(model: Fit, table: Intervals | str | None) -> dict[str, str]:
+def _pictures(model: Fit, table: Intervals | str | None) -> dict[str, list[str]]:
+    """Each plot, and after it any other version for a narrow page."""
     from surefit.report.plots import draw_intervals, plot_model
 
     pictures = {}
     for kind in _kinds(model):
+        frames = PATH_FRAMES if kind == "coefficients" else ((HALF, 0.175, 0.97),)
         with suppress(InputError):  # too few rows to hold any out
-            frame = FRAMES.get(kind, (HALF, 0.175, 0.97))
-            pictures[kind] = _picture(partial(plot_model, model, kind), frame)
+            pictures[kind] = [_picture(partial(plot_model, model, kind), one) for one in frames]
     if isinstance(table, Intervals) and (rows := len(table.plotted(MOST_INTERVALS))):
-        frame = (10, 1 + 0.2 * rows), 0.18, 0.97
-        pictures["intervals"] = _picture(partial(draw_intervals, table, most=MOST_INTERVALS), frame)
+        draw, height = partial(draw_intervals, table, most=MOST_INTERVALS), 1 + 0.2 * rows
+        frames = ((10, height), 0.18, 0.97), ((5.4, height), 0.29, 0.98)
+        pictures["intervals"] = [_picture(draw, one) for one in frames]
     return pictures
 
 

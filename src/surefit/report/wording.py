@@ -69,13 +69,13 @@ def measure_name(family: Family, measure: str) -> str:
     return family.measure(measure).title or family.words.error
 
 
-def score(model: Fit) -> tuple[str, bool]:
-    """The name of what the model was chosen by, and whether higher is better."""
+def score(model: Fit) -> tuple[str, bool, float]:
+    """The name of what the model was chosen by, whether higher is better, and its lambda."""
     measure, name = (
         model.distribution.measure(model.measure),
         criterion_title(model.criterion or ""),
     )
-    return f"{measure.title} in {name}" if measure.title else name, measure.is_agreement
+    return f"{measure.title} in {name}" if measure.title else name, measure.is_agreement, model.lam
 
 
 def description(model: Fit) -> str:

@@ -27,6 +27,7 @@ from surefit.solvers.solution import Solution
 from surefit.threads import serial_blas
 
 MOST_DRIFTS = 20  # of the largest effects are checked for proportional hazards
+BY_PREDICTOR = {"evidence", "rival", "drifts"}  # which can take longer than the fit
 STAMP = 32  # rows and columns of X that show whether it has been overwritten
 
 
@@ -84,8 +85,9 @@ class Assessment:
             )
         return with_rows(self.objective, purpose)
 
-    def saved(self) -> Figures:
-        return Figures(**{one.name: getattr(self, one.name) for one in fields(Figures)})
+    def saved(self, brief: bool) -> Figures:
+        names = {one.name for one in fields(Figures)} - (BY_PREDICTOR if brief else set())
+        return Figures(**{name: getattr(self, name) for name in names})
 
     @cached_property
     def effects(self) -> Floats:

@@ -129,19 +129,24 @@ class Fit(Predictor):
         assert self.path is not None
         return self.path
 
-    def without_data(self) -> Self:
+    def without_data(self, *, brief: bool = False) -> Self:
         """The model without its path, which refers to the training data. Its pickle is small.
+
+        Parameters
+        ----------
+        brief : bool
+            Leave out the evidence for each predictor, which on many rows takes longer than the fit.
 
         Returns
         -------
         Model
-            With all the figures that `save` keeps.
+            With the figures that `save` keeps.
 
         Examples
         --------
         >>> pickle.dumps(model.without_data())  # doctest: +SKIP
         """
-        kept = self.assessment.saved() if self.assessment else self.kept
+        kept = self.assessment.saved(brief) if self.assessment else self.kept
         return replace(self, path=None, assessment=None, kept=kept)
 
     def repeating(self, again: Callable[[Objective], Solution], **more: Any) -> Self:
