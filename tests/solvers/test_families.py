@@ -126,47 +126,63 @@ def test_three_tied_events(ties, slope, order):
     )
 
 
-def test_separation_ends_mcp_and_leaves_the_lasso_finite():
-    X, y = np.array([[-2.0], [-1], [1], [2]]), [0, 0, 1, 1]
-    lasso, mcp = (sf.fit_path(X, y, penalty, family="binomial") for penalty in ("lasso", "mcp"))
-    assert len(lasso) == 100
-    assert lasso.coef.max() < 10
-    assert len(mcp) < 100
-    assert mcp.coef.max() < 10
-    assert mcp.solution.stop.startswith("separation")
-    with pytest.raises(sf.InputError, match="separation"):
-        sf.fit_path(X, y, "none", family="binomial")
+def test_separated_data_have_a_finite_fit_under_every_penalty():
+    X, y = np.array([[-2.0], [-1], [1], [2]]), np.array([0, 0, 1, 1])
+    for penalty in "lasso", "mcp", "none":
+        path = sf.fit_path(X, y, penalty, family="binomial")
+        assert (path.stop_reason, path.converged.all()) == ("", True)
+        assert 0 < path.coef.max() < 10
+    # The last is the mode under a normal prior of sd 3 on the effect of two standard deviations.
+    slope, x = path.coef[0, 0], X[:, 0]
+    assert x @ (y - special.expit(slope * x)) == pytest.approx(slope * (2 * x.std() / 3) ** 2)
+
+
+def test_a_concave_path_on_wide_data_ends_at_separation():
+    path = sf.fit_path(*outcome("binomial", 40, 100), "mcp", family="binomial")
+    assert path.stop_reason.startswith("separation")
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_a_rare_level_that_never_has_the_outcome_is_separation(family):
+def test_a_rare_level_that_never_has_the_outcome_is_kept_finite_and_named(family):
     X, y = outcome(family, 200, 3)
     happened = y[:, 1] if family == "cox" else y
     X[:, 0] = (happened == 0) & (np.arange(200) < 60)
-    with pytest.raises(sf.InputError, match="separation"):
-        sf.fit_path(X, y, "none", family=family)
+    model = sf.fit(X, y, "none", family=family)
+    assert -8 < model.coef[0] < -1
+    assert "fitted exactly by 'x0'," in model.cautions[0]
     assert np.abs(sf.fit(X, y, "mcp", family=family).coef).max() < 8
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("penalty", PENALTIES, ids=str)
+def test_tall_paths_are_certified_however_x_is_stored(family, penalty):
+    X, y = outcome(family, 400, 12)
+    X, weights = X * (X > -0.5) + 40 * np.arange(12), np.linspace(0.5, 2, 400)
+    for stored in X, np.asfortranarray(X), X.astype(np.float32), sparse.csc_array(X):
+        path = sf.fit_path(stored, y, penalty, family=family, weights=weights, n_lambdas=40)
+        assert len(path) == 40
+        assert recomputed(path, stored.astype(float), y, family, weights).max() <= 1e-6
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_shuffling_rows_changes_nothing(family):
     X, y = outcome(family, 120, 15)
     rows = np.random.default_rng(0).permutation(120)
-    plain, shuffled = (
-        sf.fit(X, y, "mcp", family=family),
-        sf.fit(X[rows], y[rows], "mcp", family=family),
-    )
-    assert plain.criterion == "cv"
-    assert_allclose(shuffled.coef, plain.coef, atol=1e-5)
+    for criterion in "cv", "sure":
+        plain, shuffled = (
+            sf.fit(X[some], y[some], "mcp", family=family, criterion=criterion)
+            for some in (slice(None), rows)
+        )
+        assert_allclose(shuffled.coef, plain.coef, atol=1e-5)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_auto_finds_a_signal_and_sure_is_refused(family):
+def test_auto_finds_a_signal_and_gcv_is_refused(family):
     X, y = outcome(family, 150, 20)
     assert sf.fit(X, y, family=family, folds=3).coef.any()
     assert sf.fit(X, y, "mcp", family=family, criterion="bic").curve.method == "perturbation"
-    with pytest.raises(sf.InputError, match="SURE is for Gaussian noise"):
-        sf.fit(X, y, family=family, criterion="sure")
+    with pytest.raises(sf.InputError, match="GCV is for Gaussian noise"):
+        sf.fit(X, y, family=family, criterion="gcv")
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -86,7 +86,17 @@ def minimizer(terms: Terms, j: int, coef: float, gradient: float, diagonal: floa
     """The best value of coordinate j with the others held. `gradient` points downhill."""
     z = gradient + diagonal * coef
     bound = terms.upper[j] if z > 0 else -terms.lower[j]
-    return threshold(terms.pieces, terms.concavity, z, diagonal + terms.l2[j], terms.l1[j], bound)
+    pieces, level, curvature = terms.pieces, terms.l1[j], diagonal + terms.l2[j]
+    if not terms.leaps and curvature <= terms.concavity:  # a minimum near at hand is kept
+        piece = piece_at(pieces, abs(coef), level)
+        bend = curvature + pieces[piece, CURVATURE]
+        if coef == 0 and abs(z) <= level:
+            return 0.0
+        if bend > 0 and z * coef > 0:
+            size = (abs(z) - pieces[piece, SLOPE] * level) / bend
+            if pieces[piece, START] * level <= size <= min(pieces[piece, END] * level, bound):
+                return float(size if z > 0 else -size)
+    return threshold(pieces, terms.concavity, z, curvature, level, bound)
 
 
 @inner

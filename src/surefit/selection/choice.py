@@ -21,7 +21,13 @@ from surefit.selection.comparison import (
     default_candidates,
     race,
 )
-from surefit.selection.constants import INFORMATION_PER_DF, MODEL_ERROR, MODEL_ERROR_SHARE, STRETCH
+from surefit.selection.constants import (
+    EXPANSIONS,
+    INFORMATION_PER_DF,
+    MODEL_ERROR,
+    MODEL_ERROR_SHARE,
+    STRETCH,
+)
 from surefit.selection.criteria import SURE, Criterion, CrossValidation
 from surefit.selection.curves import Curve, curve_of_scores, on_customary_scale
 from surefit.selection.dependence import follows_row_order, twins
@@ -116,7 +122,10 @@ class Search:
         if self.procedures is not None:
             estimator = estimator_for(scored, self.procedures, tuning)
             return estimator, [self._enter(objective, estimator, one) for one in self.procedures]
-        candidates = default_candidates(objective)
+        candidates, tuning = (
+            default_candidates(objective),
+            replace(tuning, is_rough=tuning.is_default),
+        )
         estimator = estimator_for(scored, list(map(Procedure, candidates)), tuning)
         return estimator, race(
             scored, candidates, lambda one: self._enter(objective, estimator, Procedure(one))
@@ -169,7 +178,7 @@ class Search:
         """
         variance = noise_of(objective, None).variance
         modelled = replace(tuning, noise_variance=variance)
-        for _ in range(2):
+        for _ in range(EXPANSIONS):
             estimator, entries = self._entries(objective, model, modelled)
             if (empty := self._empty(estimator, entries[0])) is not None:
                 lasso, first = entries[0].scan.procedure, BEYOND_ALL * entries[0].scan.lambdas[:1]

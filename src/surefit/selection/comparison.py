@@ -43,7 +43,7 @@ class Entry(NamedTuple):
 
 
 def default_candidates(objective: Objective) -> dict[Penalty, tuple[Penalty, ...]]:
-    """Simplest first, each with the neighbours that must do well for it to stand a chance.
+    """Each after the neighbours that must do well for it to stand a chance.
 
     Ridge shares are set against the spread of y, so that its units cancel.
     """
@@ -55,8 +55,10 @@ def default_candidates(objective: Objective) -> dict[Penalty, tuple[Penalty, ...
         and options.max_size >= objective.p
     )
     ends = (lasso, Ridge())[: 1 + has_ridge]
-    between = {net: ends, MCP(8): (lasso, mcp), SCAD(): (lasso, mcp), mcp: (), MCP(1.8): (mcp,)}
-    return {**dict.fromkeys(ends, ()), **between}
+    others = {
+        mcp: (lasso,), net: ends, MCP(8): (lasso, mcp), SCAD(): (mcp, MCP(8)), MCP(1.8): (mcp,),
+    }  # fmt: skip
+    return {**dict.fromkeys(ends, ()), **others}
 
 
 def race(
@@ -64,18 +66,21 @@ def race(
     candidates: dict[Penalty, tuple[Penalty, ...]],
     enter: Callable[[Penalty], Entry],
 ) -> list[Entry]:
-    """Score the candidates that need no neighbour, and then those that may yet win."""
-    entries = {penalty: enter(penalty) for penalty, needed in candidates.items() if not needed}
-    leader = min(entries.values(), key=lambda one: one.score)
-    contenders = {
-        penalty for penalty, one in entries.items()
-        if one.score - leader.score <= FAR_BEHIND * difference_se(objective, one.best, leader.best)
-    }  # fmt: skip
-    return [
-        entries.get(penalty) or enter(penalty)
-        for penalty, needed in candidates.items()
-        if contenders.issuperset(needed) or is_cheap(objective)
-    ]
+    """Score each candidate that may yet win, or all if that is cheap. Simplest first."""
+    entries: dict[Penalty, Entry] = {}
+
+    def is_contender(penalty: Penalty) -> bool:
+        if penalty not in entries:
+            return False
+        one, leader = entries[penalty], min(entries.values(), key=lambda one: one.score)
+        return one.score - leader.score <= FAR_BEHIND * difference_se(
+            objective, one.best, leader.best
+        )
+
+    for penalty, neighbours in candidates.items():
+        if is_cheap(objective) or all(map(is_contender, neighbours)):
+            entries[penalty] = enter(penalty)
+    return sorted(entries.values(), key=lambda one: one.scan.procedure.penalty.concavity)
 
 
 class Verdict(NamedTuple):

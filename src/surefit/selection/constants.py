@@ -8,10 +8,13 @@ docs/scoreboard.md has the measurements: benchmarks/scoreboard.py and real.py re
 # Within this many standard errors of the lowest score, the more convex and then the simpler penalty
 # wins. A whole standard error gives away more than it protects.
 CLOSE = 0.5
-# The same for the empty model. The lowest score is the best of hundreds, and is ahead by luck.
-CLOSE_FOR_EMPTY = 0.75
-# A penalty that lies between two others is not scored if one of them is this far behind the best.
-FAR_BEHIND = 2.0
+# The same for the empty model. The lowest score is the best of hundreds, and is ahead by luck. At
+# 0.75, pure noise gives a model in up to 37% of draws; at 1.15, weak signals lose up to 32% in
+# risk.
+CLOSE_FOR_EMPTY = 1.0
+FEW_ROWS = 4  # that standard error is widened by this over n
+# A penalty is not scored if a neighbour on the way to it is so many standard errors behind.
+FAR_BEHIND = 1.0
 
 # ---- Following a path
 
@@ -23,6 +26,7 @@ MOST_WITHOUT_SIGNAL = 0.25
 # The score has clearly turned up when, this many lambdas after its lowest, it is higher by more
 # than RISE times what that many df can gain by chance, and the model has grown by GROWTH df.
 SETTLING, RISE, GROWTH = 4, 3, 10
+STEEP = 2  # a rise of this many times that needs no lambdas to settle
 # A default grid is carried on while a stretch of it gains more than this many df are worth.
 WORTHWHILE = 0.01
 
@@ -34,10 +38,11 @@ WORTHWHILE = 0.01
 CHOOSING_STEP, CHOOSING_DRAWS = 0.7, 10
 REPORTING_STEP, REPORTING_DRAWS = 0.15, 10
 FOLDS = 10
-# When no criterion is named: folds are solved to this certificate, which moves a score by far less
-# than its noise; and from so many rows on, half as many folds choose as well.
-FOLD_TOLERANCE, ROWS_FOR_FEWER_FOLDS = 1e-2, 1000
-FOLD_STRIDE = 3  # unless paths are cheap, those folds visit only one in so many default lambdas
+# With neither a penalty nor a criterion named, folds and draws serve only to rank the candidates.
+# They are solved to this certificate, which moves a score by far less than its noise; they visit
+# one in so many default lambdas; and from so many rows on, half as many folds will do. Folds that
+# are cheap in any case are spared all this.
+ROUGH_TOLERANCE, FOLD_STRIDE, DRAW_STRIDE, ROWS_FOR_FEWER_FOLDS = 1e-2, 3, 2, 200
 # Folds in time train on at least this share of the rows.
 LEAST_PAST = 0.5
 
@@ -70,7 +75,8 @@ EVENTS_PER_COLUMN, ROWS_PER_COLUMN, MOST_MODELLED = 1, 5, 1500
 INFORMATION_PER_DF = 1.5
 # The model is refused if it misjudges the winner's deviance by more than this many df are worth,
 # and by more than this share of what the winner gains over the empty model.
-MODEL_ERROR, MODEL_ERROR_SHARE = 4, 0.01
+MODEL_ERROR, MODEL_ERROR_SHARE = 1, 0.01
+EXPANSIONS = 3  # tries at a model, each about the last one's winner
 
 # ---- Dependent rows
 

@@ -17,9 +17,10 @@ from surefit.penalties import Penalty
 from surefit.selection.constants import (
     CHOOSING_DRAWS,
     CHOOSING_STEP,
+    DRAW_STRIDE,
     FOLD_STRIDE,
-    FOLD_TOLERANCE,
     FOLDS,
+    ROUGH_TOLERANCE,
     ROWS_FOR_FEWER_FOLDS,
 )
 from surefit.selection.convexity import is_convex
@@ -215,20 +216,21 @@ def estimator_for(
     return _estimator(tuning.criterion, objective, is_smooth, tuning)
 
 
+def _roughly(resample: Objective, stride: int) -> Objective:
+    tol = max(resample.options.tol, ROUGH_TOLERANCE)
+    return replace(resample, options=replace(resample.options, tol=tol, stride=stride))
+
+
 @singledispatch
 def _estimator(
     criterion: Criterion, objective: Objective, is_smooth: bool, tuning: Tuning
 ) -> Estimator:
-    if not tuning.is_default:
-        folds = make_folds(objective, tuning.folds, tuning.seed)
-    else:
-        count = FOLDS if objective.n < ROWS_FOR_FEWER_FOLDS else FOLDS // 2
-        folds = make_folds(objective, count, tuning.seed, wild_rows(objective))
-        stride = 1 if is_cheap(objective) else FOLD_STRIDE
-        rough = replace(
-            objective.options, tol=max(objective.options.tol, FOLD_TOLERANCE), stride=stride
-        )
-        folds = [replace(one, objective=replace(one.objective, options=rough)) for one in folds]
+    is_rough = tuning.is_rough and not is_cheap(objective)
+    count = FOLDS // 2 if is_rough and objective.n >= ROWS_FOR_FEWER_FOLDS else tuning.folds
+    kept = wild_rows(objective) if tuning.is_default else None
+    folds = make_folds(objective, count, tuning.seed, kept)
+    if is_rough:
+        folds = [replace(one, objective=_roughly(one.objective, FOLD_STRIDE)) for one in folds]
     return ByFolds(objective, criterion, folds, objective.family.measure(tuning.measure))
 
 
@@ -247,4 +249,6 @@ def _(criterion: DfCriterion, objective: Objective, is_smooth: bool, tuning: Tun
     if is_smooth and not is_dependent(objective):
         return ByFormula(objective, criterion, noise)
     draws = draw(objective, noise.variance, CHOOSING_STEP, CHOOSING_DRAWS, [tuning.seed, 0])
+    if tuning.is_rough:
+        draws = replace(draws, resamples=[_roughly(one, DRAW_STRIDE) for one in draws.resamples])
     return ByPerturbation(objective, criterion, draws)

@@ -193,7 +193,12 @@ def pilot_fit(objective: LikelihoodObjective) -> Pilot:
         plain = replace(objective, options=options)
         found = Procedure(Ridge()).solve(plain, np.array([1 / objective.n]))
         return pilot_at(objective, found)
-    cost, lowest, best = 2 * np.log(max(objective.p, 3)), np.inf, None
+    return pilot_at(objective, strong_fit(objective))
+
+
+def strong_fit(objective: Objective, inflation: float = 1.0) -> Solution:
+    """The point on the MCP path that is best when each predictor costs `inflation` * 2 log p."""
+    cost, lowest, best = 2 * inflation * np.log(max(objective.p, 3)), np.inf, None
     for stretch in _stretches(unrestricted(objective), MCP()):
         scores = objective.n * _in_noise_units(objective, stretch.errors) + cost * stretch.sizes
         if scores.min() < lowest:
@@ -201,7 +206,7 @@ def pilot_fit(objective: LikelihoodObjective) -> Pilot:
         elif scores[-1] > lowest + 5 * cost:
             break
     assert best is not None
-    return pilot_at(objective, best)
+    return best
 
 
 def _by_variance_components(objective: Objective) -> float:

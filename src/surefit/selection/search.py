@@ -9,11 +9,13 @@ from surefit.objective.base import Objective
 from surefit.objective.kinds import GramObjective
 from surefit.selection.constants import (
     CLOSE_FOR_EMPTY,
+    FEW_ROWS,
     GROWTH,
     MOST_WITHOUT_SIGNAL,
     RISE,
     SATURATED,
     SETTLING,
+    STEEP,
     STRETCH,
     WORTHWHILE,
 )
@@ -54,7 +56,8 @@ def horizon(objective: Objective, scores: Scores) -> int | None:
     chance = (
         RISE * np.sqrt(np.maximum(df, 0) + GROWTH) * noise_level(objective, lowest) / objective.n
     )
-    turned = (index >= best + SETTLING) & (values - lowest > chance) & (df > df[best] + GROWTH)
+    is_settled = (index >= best + SETTLING) | (values - lowest > STEEP * chance)
+    turned = is_settled & (values - lowest > chance) & (df > df[best] + GROWTH)
     if turned.any() and is_tall and (fit := least_squares_fit(objective)):
         # Predictors that only work together can lower the score again; least squares shows it.
         turned &= lowest < fit[0] * (2 * objective.n - fit[1]) / fit[1]
@@ -153,12 +156,19 @@ def difference_se(objective: Objective, one: Scores, other: Scores) -> float:
 
 
 def gain_se(objective: Objective, empty: Scores, other: Scores) -> float:
-    """The same, against the empty model. n |fit|^2 is then about the gain in training error."""
-    level = float(noise_level(objective, empty.errors[0])) / objective.n
-    gain = max(empty.errors[0] - other.errors[0], 0) + 2 * level * max(other.df[0] - empty.df[0], 0)
-    if other.is_by_folds:
-        return difference_se(objective, empty, other)
-    return float(2 * np.sqrt(level * gain))
+    """The same, against the empty model.
+
+    In units of the noise, the variance of a gain is 4 |fit|^2 + 4 df, and a well shrunk fit gains
+    about its own squared length. With few rows the noise is itself uncertain.
+    """
+    shown_by = other if objective.n > objective.p else empty  # a wide fit can hide the noise
+    level = float(noise_level(objective, shown_by.errors[0])) / objective.n
+    gain = max(empty.errors[0] - other.errors[0], 0) + level * max(other.df[0] - empty.df[0], 0)
+    se = 2 * np.sqrt(level * gain) * (1 + FEW_ROWS / objective.n)
+    # An AUC or an error rate has a scale of its own, which only the folds can show.
+    return (
+        float(se) if empty.values[0] == empty.errors[0] else difference_se(objective, empty, other)
+    )
 
 
 def beats_empty(objective: Objective, empty: Scores, other: Scores) -> bool:

@@ -24,6 +24,7 @@ class Tuning:
     seed: int
     measure: str
     is_default: bool  # the user named no criterion, so it may give way to a safer one
+    is_rough: bool = False  # nor a penalty, so that there are many to rank
 
 
 def as_tuning(asked: TuningOptions) -> Tuning:

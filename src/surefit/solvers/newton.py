@@ -38,6 +38,8 @@ DRIFTING_STEPS = 6
 ROWS_PER_COLUMN, MOST_SEPARATING = 4, 3
 # With less than this share of the null deviance left, every row is fitted all but exactly.
 SATURATED = 1e-3
+# Quartiles of the linear predictor this far apart differ in odds or hazard by 160,000 times.
+EXTREME = 12
 # Damping, as a share of the null curvature: its least, and where steps are too short to count.
 LEAST_DAMPING, HOPELESS_DAMPING = 0.05, 1e4
 INNER_PATIENCE = 50
@@ -84,6 +86,8 @@ class NewtonSolver(Solver):
         self._null = self._near = objective.null
         self._formed_on: Indices = np.empty(0, np.intp)  # the working set that the model is for
         self._counted = slice(None) if loss.weights.all() else np.flatnonzero(loss.weights)
+        self._is_wide = objective.n < ROWS_PER_COLUMN * objective.p
+        self._settled = SETTLED * max(objective.options.tol / 1e-4, 1)
         self._scale = abs(self._null.loss) + float(self._null.curvature.sum())
 
     def solve(self, start: Floats, lambdas: Floats, with_residuals: bool) -> Proposal:
@@ -132,15 +136,19 @@ class NewtonSolver(Solver):
         step, places = self._minimize(point, float(goals[index]), guess)
         while len(places):
             columns = self.working.columns[places]
-            is_wide = self.objective.n < ROWS_PER_COLUMN * self.objective.p
             is_many = len(places) > 1 or np.count_nonzero(self.priors) >= MOST_SEPARATING
-            if is_wide and is_many and lam > 0 and self.objective.options.factors[columns].any():
+            if (
+                self._is_wide
+                and is_many
+                and lam > 0
+                and self.objective.options.factors[columns].any()
+            ):
                 return [], SEPARATION
             self.priors[columns] = weak_priors(self.objective, columns)
             self._all_terms = self.terms(self.working.columns)
             self._renew(point)
             step, places = self._minimize(point, float(goals[index]), None)
-        if self._is_saturated(step.point.fit.loss):
+        if self._is_saturated(step.point.fit.loss) or self._is_extreme(step.point):
             return [], SEPARATION if self.concavity else SATURATION
         coef, fit, gradient = self._latest = step.point
         self._near = fit
@@ -150,6 +158,15 @@ class NewtonSolver(Solver):
         """Large counts may leave as little deviance as that; a tilted loss may fall without end."""
         is_open = self.objective.family.has_dispersion or self._lam == 0 or self.priors.any()
         return bool(loss < (-self._scale if is_open else SATURATED * self._null.loss))
+
+    def _is_extreme(self, point: Point) -> bool:
+        """Whether a concave fit to wide data has all but separated most of its rows."""
+        if not (self._is_wide and self.concavity):
+            return False
+        fitted = (point.fit.eta - self.loss.offset)[self._counted]
+        return bool(
+            np.ptp(fitted) > 2 * EXTREME and np.ptp(np.percentile(fitted, [25, 75])) > EXTREME
+        )
 
     def _assess(self, point: Point) -> tuple[float, float]:
         """The objective and the violation."""
@@ -222,7 +239,7 @@ class NewtonSolver(Solver):
         )
         self._history.counts[:] = -1
         for count in range(MOST_STEPS):
-            is_settled = now.moved <= SETTLED or drifts >= DRIFTING_STEPS
+            is_settled = now.moved <= self._settled or drifts >= DRIFTING_STEPS
             if (now.violation <= goal and is_settled) or self._is_saturated(now.point.fit.loss):
                 break
             if self._damping > HOPELESS_DAMPING * curvature:
@@ -237,7 +254,13 @@ class NewtonSolver(Solver):
                     self._renew(now.point, damping if is_last_resort else 0.0)
                 guess, self._history.counts[:] = None, -1
                 continue
-            is_suspect = count >= FREE_STEPS or self._is_saturated(step.point.fit.loss)
+            if step.moved > RUNAWAY and self._is_extreme(step.point):
+                return step, np.empty(0, np.intp)
+            is_suspect = (
+                (count and count % FREE_STEPS == 0)
+                or drifts
+                or self._is_saturated(step.point.fit.loss)
+            )
             if (
                 is_suspect
                 and step.moved > RUNAWAY
@@ -247,7 +270,7 @@ class NewtonSolver(Solver):
             self._debt += count >= FREE_STEPS
             is_old = (self._debt - 1) * COLUMNS_PER_STEP > len(self.working.places)
             is_slow = count > 1 and step.violation > max(SLOW * now.violation, goal)
-            is_drifting = count > 0 and step.violation <= goal and step.moved > SETTLED
+            is_drifting = count > 0 and step.violation <= goal and step.moved > self._settled
             drifts += is_drifting
             if (
                 step.halvings

@@ -33,7 +33,7 @@ class Paths:
         resamples: Sequence[Objective],
         start: Solution | None = None,
     ) -> None:
-        self.lambdas, self.resamples, self.done = lambdas, resamples, 0
+        self.lambdas, self.resamples, self.done, self._own = lambdas, resamples, 0, objective
         # Descent takes lambdas[:split], unless a spectrum does; least squares takes the rest.
         self._split = 0 if is_unpenalized(objective, penalty) else int(np.count_nonzero(lambdas))
         if not objective.family.is_quadratic or not has_spectrum(objective):
@@ -93,7 +93,8 @@ class Paths:
         solved = [track.solution() for track in self._tracks]
         if self._rotated:
             solved = parallel_map(
-                lambda pair: unrotated(*pair), list(zip(self.resamples, solved, strict=True))
+                lambda pair: unrotated(*pair, pair[0] is self._own),
+                list(zip(self.resamples, solved, strict=True)),
             )
         return [
             part

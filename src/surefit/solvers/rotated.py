@@ -35,8 +35,11 @@ def rotated(objective: RowObjective) -> RowObjective:
     )
 
 
-def unrotated(objective: Objective, solution: Solution) -> Solution:
-    """A solution of `rotated(objective)` in the problem's own columns, certified there."""
+def unrotated(objective: Objective, solution: Solution, is_certified: bool) -> Solution:
+    """A solution of `rotated(objective)` in the problem's own columns.
+
+    Its certificate implies the tolerance there; if `is_certified`, it is computed there.
+    """
     parts, free = spectrum(objective), spectrum(objective).free.shape[1]
     if not len(solution):
         return solution
@@ -47,6 +50,8 @@ def unrotated(objective: Objective, solution: Solution) -> Solution:
         full[:, free:] / root_weights,
         full[:, :free] @ parts.free.T + full[:, free:] * root_weights @ parts.vectors.T,
     )
+    if not is_certified:
+        return replace(solution, columns=np.arange(objective.p), coef=coef)
     return replace(
         certified(objective, solution.lambdas, coef, solution.errors, solution.df),
         levels=solution.levels,

@@ -40,8 +40,9 @@ class Solution:
         )
 
     def at(self, lambdas: Floats) -> "Solution":
-        """The same solutions, as those of other lambdas."""
-        return replace(self, lambdas=lambdas)
+        """The same solutions, with the same certificates, as those of other lambdas."""
+        shares = np.divide(lambdas, self.lambdas, out=np.ones(len(self)), where=self.lambdas > 0)
+        return replace(self, lambdas=lambdas, violations=self.violations * shares)
 
     @property
     def sizes(self) -> Indices:
