@@ -38,6 +38,10 @@ def simulated(
     if kind == "sparse":
         normal = rng.standard_normal
         X = sparse.random_array((n, p), density=level, format="csc", rng=rng, data_sampler=normal)
+    elif kind == "categories":  # indicators of `level` levels each, the later ones ever rarer
+        size, chances = int(level), 0.6 ** np.arange(level + 1)
+        codes = rng.choice(size + 1, (n, p // size), p=chances / chances.sum())
+        X = 1.0 * (codes[:, :, None] == np.arange(1, size + 1)).reshape(n, -1)
     elif kind == "ar":
         X = autoregressive(rng.standard_normal((n, p)), level)
     else:

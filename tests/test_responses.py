@@ -175,6 +175,7 @@ def test_every_form_of_a_survival_response_gives_one_fit():
         (SURVIVAL, {"family": "cox", "strata": [None] + ["a"] * (N - 1)}, "no stratum at row 0"),
         (ETA, {"strata": np.ones(N)}, "strata belong"),
         (ETA, {"family": "gamma"}, "family"),
+        (ETA > 0, {"criterion": "gcv"}, "GCV is for Gaussian"),
         (ETA > 0, {"measure": "concordance"}, "measure"),
     ],
 )

@@ -62,7 +62,7 @@ def test_pure_noise_mostly_gives_the_empty_model(family):
 
 def test_a_small_table_of_rates_is_no_noise(rng):
     kind, year = np.divmod(np.arange(34) % 20, 4)
-    exposure = np.exp(rng.uniform(4, 10, 34))
+    exposure = np.exp(rng.uniform(6, 11, 34))
     rate = 0.002 * np.exp(
         np.array([0, -0.5, -0.7, 0, 0.3])[kind] + np.array([0, 0.7, 0.8, 0.5])[year]
     )

@@ -157,36 +157,59 @@ class PartialLikelihood(Loss):
         return not self.strata.any()
 
     def _relative(self, eta: Floats) -> Floats:
-        """eta less its largest value in the stratum, and no lower than exp can tell from 0."""
-        order = self.sets.order
+        """eta, (n,) or (K, n), less its largest value in the stratum, and no lower than exp can
+        tell from 0."""
         if self._is_one_stratum:
-            return np.asarray(np.clip(eta - eta[order].max(), -600, 0))
-        firsts = self.sets.starts[:-1][self.sets.opens]
-        tops = np.zeros(self.strata.max() + 1)
-        tops[self.strata[order[firsts]]] = np.maximum.reduceat(eta[order], firsts)
-        return np.asarray(np.clip(eta - tops[self.strata], -600, 0))
+            relative = eta - eta.max(axis=-1, keepdims=True, where=self._counted, initial=-np.inf)
+        else:
+            order, firsts = self.sets.order, self.sets.starts[:-1][self.sets.opens]
+            tops = np.zeros((*eta.shape[:-1], self.strata.max() + 1))
+            tops[..., self.strata[order[firsts]]] = np.maximum.reduceat(eta[..., order], firsts, -1)
+            relative = eta - tops[..., self.strata]
+        return np.asarray(np.clip(relative, -600, 0, out=relative))
 
-    def _sums(
-        self, relative: Floats, marks: Floats, is_summed: bool = False
-    ) -> tuple[float, Floats, Floats]:
-        steps, expected = np.empty(len(self.sets.opens)), np.zeros(len(marks))
-        total = sum_hazards(
-            self.sets, self.weights * np.exp(relative), marks, steps, expected, is_summed
+    @cached_property
+    def _counted(self) -> Any:
+        return True if self.weights.all() else self.weights > 0
+
+    @cached_property
+    def _event_marks(self) -> Floats:
+        """Each event's even share of its tie's weight."""
+        order, starts = self.sets.order, self.sets.starts[:-1]
+        marks, deaths = (
+            np.add.reduceat(one[order], starts) for one in (self._marks, self.sets.died)
         )
-        return total, steps, expected
+        return np.repeat(marks / np.maximum(deaths, 1), deaths.astype(np.intp))
+
+    def _sums(self, relative: Floats, marks: Floats) -> tuple[Floats, Floats, Floats]:
+        """What `sum_hazards` gives, with the fits along the first axis if `relative` has
+        several."""
+        risks = np.ascontiguousarray(np.atleast_2d(self.weights * np.exp(relative)).T)
+        lengths, count = (len(self.sets.opens), len(self._event_marks), 3), risks.shape[1]
+        (steps, totals, scratch), expected = (
+            (np.empty((one, count)) for one in lengths),
+            np.zeros(risks.shape),
+        )
+        sum_hazards(self.sets, risks, marks, steps, totals, expected, scratch)
+        shape = (*relative.shape[:-1], -1)
+        return totals.T.reshape(shape), steps.T.reshape(shape), expected.T.reshape(shape)
+
+    def _value(self, relative: Floats, totals: Floats) -> Any:
+        return np.log(totals) @ self._event_marks - relative @ self._marks - self._least_loss
 
     def _evaluate(self, eta: Floats, intercept: float) -> Evaluation:
         relative = self._relative(eta)
-        total, _, expected = self._sums(relative, self._marks, True)
-        loss = total - float(self._marks @ relative) - self._least_loss
-        return Evaluation(loss, self._marks - expected, expected, 0.0, eta)
+        totals, _, expected = self._sums(relative, self._marks)
+        return Evaluation(
+            float(self._value(relative, totals)), self._marks - expected, expected, 0.0, eta
+        )
 
     def scores(self, predictors: Floats, rows: slice) -> Floats:
-        marks = self._marks
-        return np.array([marks - self._sums(self._relative(eta), marks)[2] for eta in predictors])
+        return self._marks - self._sums(self._relative(predictors), self._marks)[2]
 
     def values(self, predictors: Floats, rows: slice) -> Floats:
-        return np.array([self._evaluate(eta, 0.0).loss for eta in predictors])
+        relative = self._relative(predictors)
+        return np.asarray(self._value(relative, self._sums(relative, self._marks)[0]))
 
     def recedes(self, change: Floats, slack: float) -> bool:
         """Every event must lead its risk set. Each stratum is lifted clear of those before it."""
@@ -215,10 +238,8 @@ class PartialLikelihood(Loss):
         so that a small fold needs no risk sets of its own."""
         share = held.sum() / (held + training).sum()
         both, fitted = self.reweighted(held + training), self.reweighted(training)
-        added = [
-            both.mean_deviance(eta) - (1 - share) * fitted.mean_deviance(eta) for eta in predictors
-        ]
-        return np.asarray(np.array(added) / share)
+        whole, own = (2 * one.values(predictors, slice(None)) for one in (both, fitted))
+        return np.asarray((whole - (1 - share) * own) / share)
 
     def neighbour_weights(self, at: Evaluation) -> Floats:
         """Curvatures grow with the survival time, so neighbours chosen by them would follow y."""

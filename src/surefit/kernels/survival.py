@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.arrays import Flags, Floats, Indices, Numbers
+from surefit.kernels.blas import add_scaled
 from surefit.kernels.compile import inner, kernel
 
 
@@ -35,43 +36,46 @@ def risk_sets(
 
 @kernel
 def sum_hazards(
-    sets: RiskSets, risks: Floats, marks: Floats, steps: Floats, expected: Floats, is_summed: bool
-) -> float:
-    """If `is_summed`, return the sum over events of mark * log(risk set's total), a tie sharing its
-    marks evenly.
+    sets: RiskSets, risks: Floats, marks: Floats, steps: Floats, totals: Floats, expected: Floats,
+    scratch: Floats,
+) -> None:  # fmt: skip
+    """For K fits side by side, whose `risks` are (n, K). A tie shares its marks evenly.
 
-    `steps` gets each group's rise in the cumulative hazard, and `expected` each row's risk times
-    its cumulative hazard.
+    `steps`, (groups, K), gets each group's rise in the cumulative hazard; `totals`, (events, K),
+    the total of each event's risk set; and `expected`, (n, K), each row's risk times its cumulative
+    hazard. `scratch` is (3, K).
     """
-    order, starts = sets.order, sets.starts
-    total = at_risk = 0.0
+    order, starts, lanes = sets.order, sets.starts, range(risks.shape[1])
+    at_risk, dying, spared, event = scratch[0], scratch[1], scratch[2], 0
     for group in range(len(steps)):
-        at_risk = 0.0 if sets.opens[group] else at_risk
-        deaths, mark, dying = 0, 0.0, 0.0
-        for i in order[starts[group] : starts[group + 1]]:
-            if sets.died[i]:
-                deaths, mark, dying = deaths + sets.died[i], mark + marks[i], dying + risks[i]
-            else:
-                at_risk += risks[i]
-        step = spared = 0.0
+        step, deaths, mark, opens = steps[group], 0, 0.0, sets.opens[group]
+        for j in lanes:
+            at_risk[j] = 0.0 if opens else at_risk[j] + dying[j]
+            dying[j] = spared[j] = step[j] = 0.0
+        for place in range(starts[group], starts[group + 1]):
+            i = order[place]
+            add_scaled(dying if sets.died[i] else at_risk, 1.0, risks[i], len(step))
+            deaths, mark = deaths + sets.died[i], mark + (marks[i] if sets.died[i] else 0.0)
         for k in range(deaths):
-            gone = k / deaths if sets.efron else 0.0
-            remaining = at_risk + (1 - gone) * dying
-            if is_summed:
-                total += mark / deaths * math.log(remaining)
-            rise = mark / (deaths * remaining)
-            step, spared = step + rise, spared + gone * rise
-        at_risk += dying
-        steps[group] = step
-        for i in order[starts[group] : starts[group + 1]]:
-            expected[i] = -spared if sets.died[i] else 0.0
-    hazard = 0.0
+            gone, share, total = k / deaths if sets.efron else 0.0, mark / deaths, totals[event]
+            for j in lanes:
+                total[j] = at_risk[j] + (1 - gone) * dying[j]
+                step[j] += share / total[j]
+                spared[j] += gone * share / total[j]
+            event += 1
+        for place in range(starts[group], starts[group + 1]):
+            out, sign = expected[order[place]], -1.0 * (sets.died[order[place]] > 0)
+            for j in lanes:
+                out[j] = sign * spared[j]
+    hazard = at_risk
     for group in range(len(steps) - 1, -1, -1):
-        hazard += steps[group]
-        for i in order[starts[group] : starts[group + 1]]:
-            expected[i] = risks[i] * (hazard + expected[i])
-        hazard = 0.0 if sets.opens[group] else hazard
-    return total
+        step, closes = steps[group], group + 1 == len(steps) or sets.opens[group + 1]
+        for j in lanes:
+            hazard[j] = step[j] + (0.0 if closes else hazard[j])
+        for place in range(starts[group], starts[group + 1]):
+            out, risk = expected[order[place]], risks[order[place]]
+            for j in lanes:
+                out[j] = risk[j] * (hazard[j] + out[j])
 
 
 @kernel

@@ -9,7 +9,7 @@ from surefit.design.table import listed
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, is_dependent
 from surefit.results.fit import Fit
-from surefit.selection.outliers import determining_column, wild_values
+from surefit.selection.outliers import Wild, determining_column, wild_values
 
 MOST_NAMED = 5  # wild values
 
@@ -19,8 +19,14 @@ def _column(fit: Fit, j: int) -> str:
 
 
 def _wild(fit: Fit, objective: RowObjective, place: Callable[[int], str]) -> list[str]:
+    farthest: dict[int, Wild] = {}
     found = []
-    for row, column, deviations in wild_values(objective)[:MOST_NAMED]:
+    for wild in wild_values(objective):
+        # Among more columns than rows, others stand in for one that is spoiled.
+        is_used = fit.penalty.selects and fit.coef[wild.column or 0]
+        if wild.column is None or objective.p < objective.n or is_used:
+            farthest.setdefault(wild.row, wild)
+    for row, column, deviations in list(farthest.values())[:MOST_NAMED]:
         name = repr(fit.source.response or "y") if column is None else _column(fit, column)
         value = (objective.rows.y if column is None else objective.matrix.raw_column(column))[row]
         found.append(
@@ -81,4 +87,4 @@ def with_cautions(fit: Fit, given: Objective, place: Callable[[int], str]) -> Fi
             "out unless it will be known when you predict."
         )
     source = replace(fit.source, notes=(*fit.source.notes, *_notes(fit, given, objective)))
-    return replace(fit, cautions=(*found, *separation(fit), *fit.cautions), source=source)
+    return replace(fit, cautions=(*found, *fit.cautions), source=source)

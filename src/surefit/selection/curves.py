@@ -7,7 +7,7 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.objective.base import Objective
-from surefit.objective.kinds import is_dependent
+from surefit.objective.kinds import RowObjective, with_structure
 from surefit.selection.constants import REPORTING_DRAWS, REPORTING_STEP
 from surefit.selection.criteria import DfCriterion
 from surefit.selection.df import formula_df
@@ -65,6 +65,8 @@ def estimate_df(
         df = formula_df(objective, penalty, solution[points])
         return DfEstimate(df, np.zeros(len(df)), "closed form")
     variance = noise_of(objective, tuning.noise_variance).variance
+    if isinstance(objective, RowObjective):  # df belongs to the fit, however the noise is related
+        objective = with_structure(objective, clusters=None, order=None)
     drawn = pilot_model(objective) or objective
     if method == "auto" and has_formula(drawn, procedure, lambdas[-1]):
         return estimate_df(objective, procedure, solution, tuning, "formula", only)
@@ -72,7 +74,7 @@ def estimate_df(
     solved = procedure.paths(drawn, lambdas, draws.resamples).extend(len(lambdas))
     reached = min(map(len, solved))
     by_draw = draws.read([one[:reached] for one in solved])[1]
-    if only is not None and only < reached and not is_dependent(objective):
+    if only is not None and only < reached:
         by_draw[:, only] -= draws.linear_error(solution[points]) * procedure.penalty.selects
     df, se = mean_and_se(by_draw)
     method = "perturbation"

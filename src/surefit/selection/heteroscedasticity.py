@@ -10,14 +10,22 @@ import numpy as np
 
 from surefit.objective.base import Objective, once_per_objective
 from surefit.objective.kinds import RowObjective
-from surefit.selection.constants import ENOUGH_COLUMNS, ENOUGH_ROWS, MISLEADING, SURELY
-from surefit.selection.noise import pilot_residuals
+from surefit.selection.constants import (
+    ENOUGH_COLUMNS,
+    ENOUGH_ROWS,
+    GRAM_RESOLUTION,
+    MISLEADING,
+    SURELY,
+)
+from surefit.selection.noise import least_squares_fit, pilot_residuals
 
 
 @once_per_objective
 def noise_follows_leverage(objective: Objective) -> bool:
     varying = np.flatnonzero(objective.diagonal)
     if not (isinstance(objective, RowObjective) and objective.total and len(varying)):
+        return False
+    if (fit := least_squares_fit(objective)) and fit[0] <= GRAM_RESOLUTION * objective.total:
         return False
     matrix, residuals, counts = objective.matrix, pilot_residuals(objective), objective.rows.counts
     rows = np.flatnonzero(matrix.root_weights)

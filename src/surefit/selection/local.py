@@ -18,6 +18,12 @@ from surefit.selection.noise import Pilot, is_plentiful, pilot_fit
 from surefit.solvers.irls import IrlsSet
 
 
+class KnownVariance(Gaussian):
+    """Least squares whose noise has variance 1, however large its errors are."""
+
+    has_dispersion = False
+
+
 def _hessian(objective: LikelihoodObjective, at: Evaluation) -> tuple[Floats, Floats]:
     """Among all columns; and their gradient."""
     working, everything = IrlsSet(objective, objective.p), np.arange(objective.p)
@@ -37,7 +43,7 @@ def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjecti
     hessian *= np.outer(seen, seen)
     linear = (gradient + hessian @ about.coef) * seen
     return GramObjective(
-        family=Gaussian(),
+        family=Gaussian() if objective.family.has_dispersion else KnownVariance(),
         options=replace(objective.options, fit_intercept=bool(objective.intercept_df)),
         n=objective.n,
         mean_weight=1.0,

@@ -165,9 +165,12 @@ def gain_se(objective: Objective, empty: Scores, other: Scores) -> float:
     level = float(noise_level(objective, shown_by.errors[0])) / objective.n
     gain = max(empty.errors[0] - other.errors[0], 0) + level * max(other.df[0] - empty.df[0], 0)
     se = 2 * np.sqrt(level * gain) * (1 + FEW_ROWS / objective.n)
-    # An AUC or an error rate has a scale of its own, which only the folds can show.
+    # An AUC or an error rate has a scale of its own, which only the folds can show. A model shrunk
+    # almost to nothing scores as well by those as a full one, so luck has more room.
     return (
-        float(se) if empty.values[0] == empty.errors[0] else difference_se(objective, empty, other)
+        float(se)
+        if empty.values[0] == empty.errors[0]
+        else 2 * difference_se(objective, empty, other)
     )
 
 

@@ -66,6 +66,8 @@ class Paths:
             self._tracks = parallel_map(
                 track, resamples, 0 if isinstance(objective, GramObjective) else np.inf
             )
+            for one in self._tracks:
+                one.solver.first_wanted = float(wanted[0])
 
     def extend(self, stop: int) -> list[Solution]:
         """Each resample's solutions from where the last call ended to `stop`; fewer at the cap."""

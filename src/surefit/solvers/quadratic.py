@@ -89,6 +89,7 @@ class Solver(ABC):
     """Of one problem and penalty, on a working set that its caller fills."""
 
     working: WorkingSet | IrlsSet
+    first_wanted = np.inf  # a convex path does not end before this lambda, where it has a fit
 
     def __init__(self, objective: Objective, penalty: Penalty) -> None:
         self.objective, self.penalty = objective, penalty

@@ -55,8 +55,8 @@ class Track:
         self.done = 0
         self.ended = False  # before the last lambda
         self._most = objective.options.max_size if capped else objective.p
-        self._solver = solver_for(objective, penalty)
-        self._working = self._solver.working
+        self.solver = solver_for(objective, penalty)
+        self._working = self.solver.working
         self._parts: list[Solution] = []
         self._coef = np.zeros(len(self._working.columns))
         self._batch, self._failures = FIRST_BATCH, 0
@@ -65,7 +65,7 @@ class Track:
         self._screen: Screen | None = None
         if len(self._coef) < objective.p:
             own, shared = (with_rows(one, "Screening") for one in (objective, self.scanner))
-            self._screen = Screen(own, shared, self._solver.entry_thresholds)
+            self._screen = Screen(own, shared, self.solver.entry_thresholds)
             first = objective.usable & ~self._screen.screened
             first[highest(self._screen.first_scores, 2 * SPARE_COLUMNS)] = True
             first[0] |= not first.any()  # the kernel needs a column, if only an idle one
@@ -97,7 +97,7 @@ class Track:
         count = self._batch if checked or self._most < self.objective.p else stop
         count = 1 if self._failures >= FRESH_STARTS else count
         lambdas = self.lambdas[self.done : min(self.done + count, stop)]
-        self._proposal = self._solver.solve(self._coef, lambdas, checked)
+        self._proposal = self.solver.solve(self._coef, lambdas, checked)
         proposed, _, residuals = self._proposal
         if screen is None or residuals is None:
             self._accept(len(proposed))
@@ -124,7 +124,7 @@ class Track:
         # Without progress nobody leaves, or two groups of columns could take turns for ever.
         if (passed or (goes_on and self._failures < MOST_EXCHANGES)) and len(self._wanted):
             lowest = min(scores[self._wanted].min(), 1)
-            bar = IDLE * lowest * proposed.lambdas[-1] * self._solver.entry_thresholds[columns]
+            bar = IDLE * lowest * proposed.lambdas[-1] * self.solver.entry_thresholds[columns]
             idle = (np.abs(self._proposal.gradient) < bar) & ~proposed.coef.any(axis=0)
             idle[self._working.members] = False
             self._vacancies = np.flatnonzero(idle & screen.screened[columns])
