@@ -1,5 +1,7 @@
 """Rows that depend on one another, though nobody said so: twins, and series in time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from surefit.arrays import Floats, Indices
@@ -16,6 +18,7 @@ from surefit.selection.noise import pilot_residuals
 from surefit.solvers.solution import Solution
 
 LONGEST_SERIES = 20_000  # rows that are looked at
+ROWS_COMPARED = 500  # to see whether a column is sorted
 TREND_KNOTS = 20
 MOSTLY_RISING = 0.9  # share of the steps, in a table that is sorted within a few groups
 
@@ -80,17 +83,24 @@ def follows_row_order(objective: RowObjective, point: Solution) -> bool:
     Sorting by y does that too. So does sorting by a predictor whose effect is curved, but then a
     smooth trend in the row number takes it away.
     """
-    rows = np.flatnonzero(objective.rows.weights)[-LONGEST_SERIES:]
-    fitted = objective.unweighted.fitted(point.columns, point.coef)[0]
-    scores = objective.loss.evaluate(fitted, point.levels[0]).score[rows]
-    residuals = scores / objective.loss.weights[rows]
+    loss, matrix = objective.loss, objective.unweighted
+    last = loss.row_blocks(LONGEST_SERIES)[-1]
+    block = np.arange(last.start, last.stop)
+    if last.start:
+        taken = matrix.take(block).standardized(matrix.center, matrix.multiplier)
+        matrix = replace(taken, root_weights=np.ones(len(block)))
+    predictors = matrix.fitted(point.columns, point.coef) + loss.offset[last] + point.levels[0]
+    with np.errstate(all="ignore"):
+        scores = loss.scores(predictors, last)[0]
+    rows = block[loss.weights[last] > 0]
+    residuals = scores[rows - last.start] / loss.weights[rows]
     if len(rows) < FEWEST_ROWS or np.mean(residuals**2) <= 1e-12 * objective.total:
         return False
     if not _is_serial(residuals):
         return False
     if any(_is_sorted(key[rows]) for key in objective.loss.responses()):
         return False
-    some = objective.matrix.take(rows[:: len(rows) // 500 + 1])
+    some = objective.matrix.take(rows[:: len(rows) // ROWS_COMPARED + 1])
     steps = np.diff(some.tile(slice(0, some.shape[0]), slice(0, objective.p)), axis=0)
     if not (steps.any(axis=0) & ((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0))).any():
         return True

@@ -156,7 +156,7 @@ class NewtonSolver(Solver):
 
     def _is_saturated(self, loss: float) -> bool:
         """Large counts may leave as little deviance as that; a tilted loss may fall without end."""
-        is_open = self.objective.family.has_dispersion or self._lam == 0 or self.priors.any()
+        is_open = bool(self.objective.family.has_dispersion or self._lam == 0 or self.priors.any())
         is_open |= self._lam >= self.first_wanted and not self.concavity
         return bool(loss < (-self._scale if is_open else SATURATED * self._null.loss))
 

@@ -98,12 +98,15 @@ class Paths:
                 lambda pair: unrotated(*pair, pair[0] is self._own),
                 list(zip(self.resamples, solved, strict=True)),
             )
-        return [
-            part
-            if len(part) == len(places) and places[0] == first
-            else part[places[places < first + len(part)] - first]
-            for part, first in zip(solved, reached, strict=True)
-        ]
+        stretches = []
+        for part, first, resample in zip(solved, reached, self.resamples, strict=True):
+            if start == 0 < len(part) <= places[0] and resample is not self._own:
+                # A fold or draw that ended on the way is represented by its last model.
+                part = part[-1:].at(self.lambdas[:1])
+            elif len(part) != len(places) or places[0] != first:
+                part = part[places[places < first + len(part)] - first]
+            stretches.append(part)
+        return stretches
 
 
 def within_cap(objective: Objective, solution: Solution) -> Solution:
