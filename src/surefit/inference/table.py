@@ -11,8 +11,8 @@ from surefit.checks import as_positive
 from surefit.errors import InputError
 from surefit.inference.classical import Estimates, least_squares_estimates
 from surefit.inference.debias import debiased_estimates
-from surefit.inference.forward import forward_selection, least_squares_pilot
 from surefit.inference.one_step import one_step_estimates
+from surefit.inference.pilot import least_squares_pilot, likelihood_pilot
 from surefit.inference.wald import has_rows_enough, wald_estimates
 from surefit.objective.base import Objective
 from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective, with_rows
@@ -121,7 +121,7 @@ def _likelihood_estimates(
 ) -> tuple[Estimates, str]:
     if (unpenalized or is_classical(objective)) and (found := wald_estimates(objective, robust)):
         return found, MAXIMUM_LIKELIHOOD
-    return one_step_estimates(objective, forward_selection(objective), wanted, robust), DEBIASED
+    return one_step_estimates(objective, likelihood_pilot(objective), wanted, robust), DEBIASED
 
 
 def _gaussian_estimates(

@@ -1,4 +1,8 @@
-"""The predictors whose effect on a likelihood is beyond doubt, fitted without shrinkage."""
+"""The predictors whose effect is beyond doubt, fitted without shrinkage.
+
+For a likelihood they are found by forward selection. A penalized path understates each one's gain,
+and intervals that start from its best model fall short.
+"""
 
 import numpy as np
 
@@ -65,7 +69,7 @@ def least_squares_pilot(objective: RowObjective) -> tuple[Indices, Maximum]:
     return columns, Maximum(coef, fit)
 
 
-def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]:
+def likelihood_pilot(objective: LikelihoodObjective) -> tuple[Indices, Maximum]:
     """The unpenalized columns, and by forward selection those that each gain 2 log p in deviance:
     the most that any of p useless columns is expected to. Refuses if that is no fair picture."""
     columns, p = objective.unpenalized, int(objective.usable.sum())
@@ -90,12 +94,8 @@ def forward_selection(objective: LikelihoodObjective) -> tuple[Indices, Maximum]
         columns = np.append(columns, column)
         if (larger := maximum_likelihood(objective, columns)) is None:
             break
-        gain = (
-            2
-            * rows
-            * (current.fit.loss - larger.fit.loss)
-            / dispersion(objective, larger.fit, pooled=True)
-        )
+        scale = dispersion(objective, larger.fit, pooled=True)
+        gain = 2 * rows * (current.fit.loss - larger.fit.loss) / scale
         current, lead = larger, lead + gain - 2 * log_p
         if lead > 0:
             best, lead = (columns, current), 0.0
