@@ -55,7 +55,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         model = fit(X, y, family=family, weights=weights, folds=folds, seed=seed, **options)
         if hasattr(self, "feature_names_in_"):
             model = _named(model, self.feature_names_in_, weights @ X / weights.sum())
-        self.model_ = model if keep_data else model.without_data()
+        self.model_ = model if keep_data else model.without_data(brief=True)
         self.penalty_, self.lambda_ = model.penalty, model.lam
         self.df_, self.risk_ = model.df, model.risk
         return model

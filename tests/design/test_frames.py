@@ -146,7 +146,7 @@ def test_suspect_columns_never_become_indicators(make, cells, message):
     assert "'odd'" in str(caught.value)
 
 
-def test_real_categories_are_not_taken_for_numbers_or_gaps():
+def test_real_categories_are_not_taken_for_numbers_or_missing_values():
     extra = {"class": ["1st", "2nd", "3rd"] * 20, "pool": ["None", "Small"] * 30}
     assert {"class[2nd]", "pool[Small]"} < set(lasso(pl.DataFrame(columns() | extra)).names)
     frame = pl.DataFrame(columns() | {"region": ["EU", "NA"] * 30, "code": [1, 2, 3] * 20})

@@ -221,7 +221,7 @@ def test_names_are_not_patterns(tmp_path):
         assert (design.source.encoding.names, design.X.tolist()) == (("*", "^k.*$[b]"), X)
 
 
-def test_late_fractions_and_gaps_are_read(tmp_path):
+def test_late_fractions_and_missing_values_are_read(tmp_path):
     design = read(tmp_path, LONG + "1,0.25\n2,n/a\n3,NA\n", missing="drop")
     assert (design.X[-1, 0], design.source.rows_left_out) == (0.25, 2)
 

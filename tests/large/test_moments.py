@@ -48,7 +48,9 @@ def test_moments_of_fewer_rows_than_columns_give_the_same_path_and_noise():
 
 @pytest.mark.parametrize("missing", ["drop", "impute", None])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_chunks_with_their_own_levels_and_gaps_are_encoded_as_one_table(missing, intercept):
+def test_chunks_with_their_own_levels_and_missing_values_are_encoded_as_one_table(
+    missing, intercept
+):
     frame = untidy_frame(shift=1e9 * intercept).drop("void", "code")
     options = {"weights": "w", "offset": "base", "folds": "fold", "missing": missing}
     chunks = [sf.Moments.of(part, "y", **options) for part in frame.iter_slices(50)]
@@ -130,7 +132,7 @@ def test_moments_of_version_1_can_be_added_to():
 
 
 def test_version_1_is_still_read():
-    """It holds x = 1, 2, gap, 5; g = a, b, a, a; y = 1, 2, 3, 6."""
+    """It holds x = 1, 2, missing, 5; g = a, b, a, a; y = 1, 2, 3, 6."""
     moments = sf.Moments.load(FIXTURE)
     table = np.array([[1, 2, 8 / 3, 5], [0, 1, 0, 0], [1, 2, 3, 6]])
     assert (moments.n, moments.names) == (4, ("x", "g[b]"))

@@ -31,7 +31,7 @@ def test_arrays_chunked_in_any_way_give_the_fit_in_memory(criterion, shift):
 
 
 @pytest.mark.parametrize("missing", ["drop", "impute", None])
-def test_a_frame_with_categories_and_gaps_gives_the_fit_in_memory(missing):
+def test_a_frame_with_categories_and_missing_values_gives_the_fit_in_memory(missing):
     frame = untidy_frame().to_pandas()
     options = {"weights": "w", "folds": "fold", "criterion": "cv", "missing": missing}
     model = sf.fit(dd.from_pandas(frame, 8), "y", "scad", **options)
