@@ -46,6 +46,7 @@ def trial(task: Task, frame, seed: int, validate: bool) -> list[float]:
     ]
     y, predicted = response(task, test, list(model.classes)), model.predict(test)
     rank = model.performance.get("auc", model.performance.get("concordance", np.nan))
+    rank = rank if np.isnan(rank) else model.performance.interleaved or rank
     covered = np.nan
     if np.isnan(rank):
         lower, upper = model.predict_interval(test).T

@@ -190,7 +190,10 @@ def cached_peer(task: Task, frame: pd.DataFrame, seed: int, renew: bool) -> list
 def stated_error(model: sf.Model) -> float:
     """What the model expects its test error to be. Cox deviances of unlike samples differ."""
     found = model.performance
-    return found["rmse"] ** 2 if "rmse" in found else found.get("deviance", np.nan)
+    if not (name := next((one for one in ("rmse", "deviance") if one in found), "")):
+        return np.nan
+    value = found.interleaved or found[name]  # the test rows lie among the training rows
+    return value**2 if name == "rmse" else value
 
 
 def run_surefit(task: Task, frame: pd.DataFrame, seed: int, **options) -> list[float]:

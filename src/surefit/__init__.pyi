@@ -5,11 +5,8 @@ from .errors import InputError as InputError
 from .families import GLM as GLM
 from .families import Family as Family
 from .large.moments import Moments as Moments
-from .model import InferenceTable as InferenceTable
 from .model import Model as Model
 from .model import Path as Path
-from .model import StabilityTable as StabilityTable
-from .model import Validation as Validation
 from .model import load as load
 from .penalties import MCP as MCP
 from .penalties import SCAD as SCAD
@@ -22,4 +19,7 @@ from .performance.estimates import Performance as Performance
 from .selection.blackbox import sure as sure
 from .selection.criteria import Criterion as Criterion
 from .selection.criteria import InformationCriterion as InformationCriterion
+from .shown import InferenceTable as InferenceTable
+from .shown import StabilityTable as StabilityTable
+from .shown import Validation as Validation
 from .solvers.procedure import Procedure as Procedure

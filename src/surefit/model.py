@@ -1,6 +1,5 @@
 """What users get back: the results, with the methods that show and save them."""
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -18,145 +17,15 @@ from surefit.results import validation
 from surefit.results.cautions import separation
 from surefit.results.fit import Fit
 from surefit.results.path import SolvedPath
-from surefit.results.tables import Frequencies, Intervals, PredictorTable
-from surefit.results.validation import Validated
 from surefit.selection.choice import choose
-from surefit.selection.comparison import Candidate
 from surefit.selection.tuning import as_tuning
+from surefit.shown import Comparison, InferenceTable, StabilityTable, Validation
 from surefit.solvers.grid import GridRequest, as_grid_request
 from surefit.solvers.solution import joined
 from surefit.threads import serial_blas
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-    from surefit.report.listings import Listing
-
-
-class Shown(ABC):
-    """What prints as a table, in a terminal and in a notebook."""
-
-    @abstractmethod
-    def _listing(self, most: int | None) -> "Listing": ...
-
-    def summary(self, most: int | None = 40) -> str:
-        """The table as text, with at most `most` predictors.
-
-        Returns
-        -------
-        str
-        """
-        from surefit.report.summary import as_text
-
-        return as_text(self._listing(most))
-
-    def __repr__(self) -> str:
-        return str(self.summary())
-
-    def _repr_html_(self) -> str:
-        from surefit.report.html import notebook_listing
-
-        return notebook_listing(self._listing(20))
-
-
-class ShownByPredictor(Shown, PredictorTable):
-    def _listing(self, most: int | None) -> "Listing":
-        from surefit.report.listings import listing
-
-        return listing(self, most)
-
-
-class Comparison(Shown, tuple[Candidate, ...]):
-    """Each penalty that was tried: its `penalty`, `lam`, `score`, `se` and whether `chosen`."""
-
-    score: tuple[str, bool, float]  # from `wording.score`
-
-    def _listing(self, most: int | None) -> "Listing":
-        from surefit.report.answers import comparison_listing
-
-        return comparison_listing(self, *self.score)
-
-
-class Validation(Shown, Validated):
-    """What happened when the whole fit was repeated without each fold in turn.
-
-    Attributes
-    ----------
-    performance : Performance
-        The family's measures on the held-out rows, with their `intervals`.
-    predictions : ndarray of shape (n,)
-        As from `predict`, for the rows that the model was fitted on, each from a fit that did not
-        see it. NaN for a row that was never held out, as the earliest of rows in time are not.
-    calibration : Calibration
-        `predicted` and `observed` means by group, and the calibration `slope`.
-    distribution : Family
-    """
-
-    def _listing(self, most: int | None) -> "Listing":
-        from surefit.report.answers import validation_listing
-
-        return validation_listing(self)
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw the calibration, on `ax` or a new figure.
-
-        Returns
-        -------
-        Axes
-        """
-        from surefit.report.held_out import draw_calibration
-
-        family = self.distribution
-        mean = family.words.mean if family.has_intercept else "events for each row"
-        return draw_calibration(self.calibration, mean, ax)
-
-
-class InferenceTable(ShownByPredictor, Intervals):
-    """For each predictor, an estimate free of shrinkage, with its interval and evidence.
-
-    Attributes
-    ----------
-    names : tuple of str
-        The predictors. Every array is in their order, and on your scale.
-    estimate : ndarray
-        The model's own coefficients.
-    debiased, se : ndarray
-        The effects with shrinkage undone, and their standard errors.
-    lower, upper : ndarray
-        The interval around `debiased`, whose coverage is `level`.
-    statistic, p_value, q_value : ndarray
-        A two-sided test of no effect, and the lowest false discovery rate at which it is rejected.
-    notes : tuple of str
-        Why a predictor has no interval; empty where it has one.
-    intercept : Term or None
-        The same figures for the intercept, unless the method is debiasing.
-    method : str
-        "least squares", "maximum likelihood" or "debiased".
-    robust, units : bool, str
-        Whether the standard errors come from the residuals, and the clusters or blocks of time that
-        they allow for.
-    df, residual_df : ndarray, float
-        The degrees of freedom of each interval's t distribution, and the most that they can be.
-    """
-
-    def plot(self, ax: "Axes | None" = None, most: int = 20) -> "Axes":
-        """Draw the intervals of at most `most` predictors, on `ax` or a new figure."""
-        from surefit.report.plots import draw_intervals
-
-        return draw_intervals(self, ax, most)
-
-
-class StabilityTable(ShownByPredictor, Frequencies):
-    """How often each predictor is selected on half of the rows.
-
-    Attributes
-    ----------
-    names : tuple of str
-    estimate : ndarray
-        The model's own coefficients.
-    frequency : ndarray
-        The share of the refits, `halves` in all, that select each predictor.
-    """
 
 
 class Model(Fit):
@@ -364,6 +233,13 @@ class Model(Fit):
         Returns
         -------
         InferenceTable
+
+        Examples
+        --------
+        >>> import surefit as sf
+        >>> model = sf.fit([[0], [1], [2], [3]], [1, 5, 3, 8], "none")
+        >>> model.inference(robust=False).se.round(3).tolist()
+        [0.933]
         """
         return InferenceTable(**vars(fits.intervals(self, level, columns, robust)))
 
@@ -381,15 +257,48 @@ class Model(Fit):
         self, most: int | None = 40, *, inference: bool | None = False,
         stability: bool | None = False, level: float = 0.95,
     ) -> str:  # fmt: skip
-        """The model in words, with at most `most` rows in a table. The switches are `report`'s."""
+        """The model in words: how well it will predict, which predictors matter, what to know of
+        the data, and how it was chosen.
+
+        Parameters
+        ----------
+        most : int or None
+            The most predictors to list.
+        inference, stability, level
+            As in `report`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> import surefit as sf
+        >>> print(sf.fit([[0], [1], [2], [3]], [1, 5, 3, 8], "none").summary().splitlines()[0])
+        Least squares: 1 predictor, 4 rows
+        """
         from surefit.report.summary import summarize
 
         return summarize(self, most, inference, stability, level)
 
     def plot(self, kind: str = "coefficients", ax: "Axes | None" = None) -> "Axes":
-        """Draw on `ax`, or a new figure: "coefficients", "risk", "df", "comparison", "intervals",
-        "mfdr", "residuals", and by family "quantiles", "calibration", "roc", "survival" or
-        "hazards"."""
+        """Draw on `ax`, or on a new figure.
+
+        Parameters
+        ----------
+        kind : str
+            "coefficients", "risk", "df", "comparison", "intervals", "mfdr" or "residuals"; and by
+            family "quantiles", "calibration", "roc", "survival" or "hazards".
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        Axes
+
+        Examples
+        --------
+        >>> model.plot("calibration").figure.savefig("calibration.png")  # doctest: +SKIP
+        """
         from surefit.report.plots import plot_model
 
         return plot_model(self, kind, ax)

@@ -10,6 +10,7 @@ from cases import diabetes, simulate
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn import metrics
+from sklearn.model_selection import TimeSeriesSplit
 from typer.testing import CliRunner
 
 import surefit as sf
@@ -184,6 +185,19 @@ def test_validation_is_the_whole_fit_on_the_other_rows(family):
     name = KEYS[family][family != "cox"]
     assert found.performance[name] == pytest.approx(np.mean(scores), rel=1e-4)
     assert "3 repeats of the whole fit" in " ".join(repr(found).split())
+
+
+def test_your_splits_in_time_are_those_that_are_held_out():
+    X, y = simulate(120, 4)
+    model = sf.fit(X, y, "lasso", folds=TimeSeriesSplit(4))
+    assert model.performance.method.startswith("your folds held out from 4")
+    assert np.isnan(model.validate().predictions).tolist() == [True] * 48 + [False] * 72
+
+
+def test_a_single_case_gives_no_estimate():
+    model = sf.fit(simulate(50, 2)[0], np.arange(50) == 0, "ridge", criterion="aic")
+    assert not model.performance
+    assert "too few rows of the second class" in " ".join(model.summary().split())
 
 
 def test_calibration_shows_overfitting_and_shrinkage():

@@ -150,7 +150,7 @@ def _slope(held: HeldOut) -> float:
     loss, added, slope = held.loss(pooled), (pooled.eta - pooled.null)[None], 1.0
     for _ in range(25):
         fit = loss.evaluate(slope * added[0])
-        if not (information := loss.hessian(fit, added)[0, 0]) > 0:
+        if not (fit.curvature.any() and (information := loss.hessian(fit, added)[0, 0]) > 0):
             break
         step = float(added[0] @ fit.score / information)
         slope += np.clip(step, -1 - abs(slope), 1 + abs(slope))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from surefit.arrays import Floats, Indices
+from surefit.errors import InputError
 from surefit.families import Family
 from surefit.families.influence import row_terms
 from surefit.families.loss import Loss
@@ -30,7 +31,7 @@ ROWS_PER_COLUMN, ROWS_PER_DF, MOST_LEVERAGE = 10, 100, 0.5
 # A sample of this many rows gives an RMSE to half a percent, and an AUC to 0.004.
 MOST_ROWS = 20_000
 ROWS, LATER = "rows", "later rows"
-AT_LAMBDA = "refits at this lambda"
+AT_LAMBDA = "refit{} at this lambda"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,17 @@ class HeldOut:
     whole: Loss
     folds: list[Fold]
     kind: str  # what was held out
-    how: str  # and from what
+    how: str  # and from what, with {} for the plural's ending
+
+    def __post_init__(self) -> None:
+        for side, amounts in self.family.sides(self.whole.y).items():
+            if not any(amounts[fold.rows].any() for fold in self.folds):
+                raise InputError(f"There are too few {side} to hold any out.")
 
     @property
     def method(self) -> str:
-        return f"{self.kind} held out from {len(self.folds):,} {self.how}"
+        count = len(self.folds)
+        return f"{self.kind} held out from {count:,} {self.how.format('s' * (count > 1))}"
 
     def mixed(self) -> "HeldOut":
         """The same rows in groups that, unlike folds with even shares of each class, vary as
@@ -135,15 +142,21 @@ def _folds(
 def by_repeating(
     objective: RowObjective, again: Callable[[Objective], Solution], folds: Any, seed: int
 ) -> HeldOut:
-    """Each fold's model is the last solution that `again` finds on the other rows."""
-    parts = _splits(objective, folds, seed)
+    """Each fold's model is the last solution that `again` finds on the other rows. A fold is left
+    out if those are too few to tune on, as before the first of some splits in time."""
 
-    def fold(split: Split) -> Fold:
-        trained = training_objective(objective, split)
-        return _folds(objective, [split], [trained], [again(trained)])[0]
+    def fold(split: Split) -> Fold | InputError:
+        try:
+            trained = training_objective(objective, split)
+            return _folds(objective, [split], [trained], [again(trained)])[0]
+        except InputError as refusal:
+            return refusal
 
-    found, kind = parallel_map(fold, parts), _kind(objective, folds)
-    return HeldOut(objective.family, objective.loss, found, kind, "repeats of the whole fit")
+    tried, kind = parallel_map(fold, _splits(objective, folds, seed)), _kind(objective, folds)
+    if not (found := [one for one in tried if isinstance(one, Fold)]):
+        why = "No fold leaves rows enough to repeat the fit. Give `validate` more folds."
+        raise InputError(f"{why} ({tried[0]})")
+    return HeldOut(objective.family, objective.loss, found, kind, "repeat{} of the whole fit")
 
 
 def by_refits(

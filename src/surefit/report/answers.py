@@ -33,7 +33,7 @@ def _first_title(found: Performance, family: Family) -> str:
 
 def performance_listing(found: Performance, family: Family, is_empty: bool = False) -> Listing:
     """`is_empty` says that the model is itself the one with no predictors."""
-    title = "On new rows"
+    title = "On new rows" if found.interleaved is None else "On later rows"
     if not found:
         return Listing(title, (), [], 0, [found.method])
     rows = []
@@ -49,10 +49,8 @@ def performance_listing(found: Performance, family: Family, is_empty: bool = Fal
     if found.beats_null is False and not is_empty:
         remark = f"It is not clearly better than no predictors. {remark}"
     if found.interleaved is not None:
-        remark += (
-            f" {_first_title(found, family)} is {number(found.interleaved, 3)} for new rows that "
-            "lie among these, and not after them."
-        )
+        among = f"{_first_title(found, family)} is {number(found.interleaved, 3)}"
+        remark += f" For new rows that lie among these, and not after them: {among}."
     return Listing(title, header, rows, 0, [remark]).trimmed()
 
 

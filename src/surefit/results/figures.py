@@ -125,7 +125,7 @@ class Assessment:
             return replace(performance_of(self.held_out), interleaved=self._interleaved())
         except InputError as refusal:
             if not objective.family.is_quadratic:
-                return Performance(method=f"No rows could be held out. {refusal}")
+                return Performance(method=f"It cannot be estimated. {refusal}")
         error = max(float(self.solution.errors[-1]), 0.0)
         return from_training_error(error, objective.null_error, self.df, objective.n)
 
