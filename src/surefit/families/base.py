@@ -34,6 +34,7 @@ class Outcome:
     y: Any  # (n,), for `as_rows` to check
     classes: tuple[Any, ...] = ()
     stratum_labels: tuple[Any, ...] = ()
+    targets: Any = None  # (n, K) with several outputs: the responses, or the classes' indicators
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,10 @@ class Family(Named, ABC):
                 f"strata belong to family='cox', not to {self.name!r}. Leave them out."
             )
         return Outcome(y)
+
+    def sized(self, outcome: Outcome) -> "Family":
+        """The family with as many outputs as that response has."""
+        return self
 
     def fault(self, y: Floats) -> tuple[int, str] | None:
         """The first row outside the family's support, and the rule that it breaks. NaN passes."""

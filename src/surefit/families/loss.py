@@ -62,7 +62,7 @@ class Loss(ABC):
         if self.tilt is None:
             return plain
         return plain._replace(
-            loss=plain.loss - float(self.tilt @ fitted), score=plain.score + self.tilt
+            loss=plain.loss - float(np.vdot(self.tilt, fitted)), score=plain.score + self.tilt
         )
 
     @abstractmethod

@@ -58,7 +58,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].__name__ == "solve_block":
+        if not self.announced and started.data["dispatcher"].__name__ in ("solve_block", "descend"):
             self.announced = True
             logging.getLogger("surefit").warning(
                 "surefit is compiling its solver for this machine. That takes some seconds, once."

@@ -46,6 +46,7 @@ class Objective(ABC):
     curvature: float = 1.0  # v: of the loss at the null model. The penalty is P(v |b|) / v.
     # Whether a coordinate may jump to its global minimum. A model of a loss is wrong so far away.
     leaps: bool = True
+    metric: "Objective | None" = None  # whose G measures the norm of a group, if not its own
 
     @property
     def p(self) -> int:
@@ -53,7 +54,32 @@ class Objective(ABC):
 
     @property
     def intercept_df(self) -> int:
-        return int(self.options.fit_intercept and self.family.has_intercept)
+        return len(self.contrasts.T) * (self.options.fit_intercept and self.family.has_intercept)
+
+    @property
+    def has_blocks(self) -> bool:
+        """Whether the penalty is on norms: of groups of columns, or of a column's K outputs."""
+        return self.options.groups is not None or self.family.n_outputs > 1
+
+    @property
+    def is_squared_error(self) -> bool:
+        """Whether G is the Hessian, for each output."""
+        return self.family.is_quadratic
+
+    @property
+    def contrasts(self) -> Floats:
+        """(K, r) an orthonormal basis of the changes among the outputs that the loss can see."""
+        return np.ones((1, 1))
+
+    @property
+    def linears(self) -> Floats:
+        """(K, p) `linear`, for each output."""
+        return self.linear[None]
+
+    @property
+    def null_levels(self) -> Any:
+        """The intercept of least squares on the centred columns; (K,) if there are several."""
+        return self.y_center
 
     @property
     def null_error(self) -> float:
@@ -64,6 +90,12 @@ class Objective(ABC):
     def usable(self) -> Flags:
         """The columns whose coefficient can be other than zero."""
         return (self.diagonal > 0) & (self.options.lower < self.options.upper)
+
+    @property
+    def n_candidates(self) -> int:
+        """How many things could be selected: groups if there are any, and otherwise columns."""
+        groups = self.options.groups
+        return int(self.usable.sum()) if groups is None else len(np.unique(groups[self.usable]))
 
     @cached_property
     def unpenalized(self) -> Indices:
@@ -119,7 +151,7 @@ def once_per_objective(function: Callable[[Kind], Result]) -> Callable[[Kind], R
 @once_per_objective
 def _relaxed(objective: Kind) -> Kind | None:
     options, p = objective.options, objective.p
-    even = (options.factors == 1).all() and options.max_size >= p
+    even = (options.factors == 1).all() and options.max_size >= p and options.groups is None
     if even and np.isinf(options.lower).all() and np.isinf(options.upper).all():
         return None
     return replace(
@@ -128,5 +160,5 @@ def _relaxed(objective: Kind) -> Kind | None:
 
 
 def unrestricted(objective: Kind) -> Kind:
-    """The problem without penalty factors, bounds or a cap on size."""
+    """The problem without penalty factors, groups, bounds or a cap on size."""
     return _relaxed(objective) or objective

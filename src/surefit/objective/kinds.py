@@ -1,5 +1,6 @@
 """The kinds of objective: least squares from a Gram matrix or from rows, and any loss on rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,6 +10,7 @@ import numpy as np
 from surefit.arrays import Floats, Indices, Numbers, Singles
 from surefit.errors import InputError, require_memory
 from surefit.families.loss import Evaluation, Loss
+from surefit.families.outputs import VectorLoss
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
 from surefit.objective.base import Hessians, Objective, once_per_objective
@@ -50,6 +52,11 @@ class RowObjective(Objective):
         """Z without the weights of its rows."""
         return replace(self.matrix, root_weights=np.ones(self.matrix.shape[0]))
 
+    @property
+    def responses(self) -> Floats:
+        """(K, n) `response`, for each output."""
+        return self.response[None]
+
     def gram_of(self, columns: Indices) -> Floats:
         what = f"The Gram matrix of {len(columns):,} columns in use, with its factors,"
         require_memory(what, 4 * 8 * len(columns) ** 2, "Use larger lambdas, or criterion='cv'.")
@@ -61,9 +68,12 @@ class RowObjective(Objective):
         return self.matrix.correlate(self.response - self.matrix.fitted(columns, coef))
 
     def predictors(self, columns: Indices, coef: Floats, levels: Floats) -> Floats:
-        """(k, n) the linear predictor of every row, with offset and intercept."""
-        fitted = self.unweighted.fitted(columns, coef)
-        return np.asarray(fitted + self.rows.offset + levels[:, None])
+        """(k, n) the linear predictor of every row, with offset and intercept; or (k, K, n)."""
+        return np.asarray(self.fitted(columns, coef) + self.rows.offset + levels[..., None])
+
+    def fitted(self, columns: Indices, coef: Floats) -> Floats:
+        """Without them, for coefficients along the last axis."""
+        return along_last(lambda flat: self.unweighted.fitted(columns, flat), coef)
 
     def perturbed(self, noise: Floats, correlations: Floats) -> Self:
         """With `noise` added to the response; `correlations` is Z' noise."""
@@ -95,7 +105,7 @@ class LikelihoodObjective(RowObjective):
     def evaluations(self, columns: Indices, coef: Floats) -> list[Evaluation]:
         """The loss at each row of `coef`, (k, len(columns))."""
         found: list[Evaluation] = []
-        for fitted in self.unweighted.fitted(columns, coef):
+        for fitted in self.fitted(columns, coef):
             found.append(self.loss.evaluate(fitted, found[-1].intercept if found else 0.0))
         return found
 
@@ -112,6 +122,53 @@ class LikelihoodObjective(RowObjective):
     def perturbed(self, noise: Floats, correlations: Floats) -> Self:
         tilted = replace(self.loss, tilt=noise * np.sqrt(self.loss.weights))
         return self._alike(replace(super().perturbed(noise, correlations), loss=tilted))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VectorObjective(LikelihoodObjective):
+    """A loss with K outputs, whose coefficients are (K, p).
+
+    `total` is summed over the outputs, `linear` is the norm of each column's K gradients, and
+    `response` is the output that varies most.
+    """
+
+    loss: VectorLoss
+    null_gradients: Floats  # (K, p)
+
+    @property
+    def is_squared_error(self) -> bool:
+        return self.loss.is_squared_error
+
+    @property
+    def contrasts(self) -> Floats:
+        return self.loss.contrasts
+
+    @property
+    def linears(self) -> Floats:
+        return self.null_gradients
+
+    @property
+    def null_levels(self) -> Any:
+        return self.null.intercept
+
+    @cached_property
+    def responses(self) -> Floats:
+        return np.asarray(self.null.score / self.matrix.root_weights.clip(1e-300))
+
+    def gradients(self, columns: Indices, coef: Floats) -> Floats:
+        scores = np.array([fit.score for fit in self.evaluations(columns, coef)])
+        return along_last(self.unweighted.correlate, scores)
+
+    def perturbed(self, noise: Floats, correlations: Floats) -> Self:
+        tilted = replace(self.loss, tilt=noise * np.sqrt(self.loss.weights))
+        return self._alike(replace(self, loss=tilted, null_gradients=self.linears + correlations))
+
+
+def along_last(function: Callable[[Floats], Floats], values: Floats) -> Floats:
+    """A function of the rows of a matrix, for an array with any leading axes."""
+    leading = values.shape[:-1]
+    found = function(values.reshape(np.prod(leading, dtype=int), values.shape[-1]))
+    return found.reshape(*leading, found.shape[1])
 
 
 def with_rows(objective: Objective, purpose: str, way_out: str = "") -> RowObjective:

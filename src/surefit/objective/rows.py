@@ -66,6 +66,7 @@ class Options:
     tol: float
     max_size: int
     stride: int = 1  # how many of the default grid's steps a path may take at once
+    groups: Indices | None = None  # (p,) 0, 1, ...: columns that are penalized together, if any are
 
 
 def as_table(X: Any) -> Any:
@@ -157,12 +158,24 @@ def as_options(
     fit_intercept: bool = True,
     tol: float = 1e-6,
     max_size: int | None = None,
+    groups: Indices | None = None,
 ) -> Options:
+    """A column with an infinite factor is held at 0 by its bounds."""
+    given = (
+        np.ones(p) if penalty_factors is None else as_numbers("penalty_factors", penalty_factors)
+    )
+    factors = as_nonnegative("penalty_factors", np.where(given == np.inf, 1, given), p, "column")
+    is_kept = given.ravel() < np.inf
+    lower, upper = (np.where(is_kept, side, 0.0) for side in _as_bounds(bounds, p))
+    if not is_kept.any():
+        raise InputError("penalty_factors are all infinite, which leaves no column to fit.")
     return Options(
-        as_nonnegative("penalty_factors", penalty_factors, p, "column"),
-        *_as_bounds(bounds, p),
+        factors,
+        lower,
+        upper,
         bool(standardize),
         bool(fit_intercept),
         as_positive("tol", tol, below=1),
         p if max_size is None else as_count("max_size", max_size, 0),
+        groups=None if groups is None or groups.max() + 1 == p else groups,
     )

@@ -9,10 +9,17 @@ from surefit.arrays import EPSILON, Floats
 from surefit.errors import InputError
 from surefit.families import Family, Gaussian, Outcome
 from surefit.families.loss import Loss
+from surefit.families.outputs import VectorLoss
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
 from surefit.objective.base import FEW_COLUMNS, MANY_COLUMNS
-from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective, TallObjective
+from surefit.objective.kinds import (
+    GramObjective,
+    LikelihoodObjective,
+    RowObjective,
+    TallObjective,
+    VectorObjective,
+)
 from surefit.objective.moments import SampleMoments, require_usable
 from surefit.objective.rows import Options, Rows
 
@@ -127,10 +134,23 @@ def _likelihood(
             "extreme. An offset is on the scale of the link, such as log(exposure)."
         )
     matrix, residuals = rows.matrix.weighted(rows.weights), null.score / loss.weights.clip(1e-300)
+    given: Fields = {"family": family, "rows": rows, "loss": loss, "curvature": curvature}
+    if isinstance(loss, VectorLoss):
+        return VectorObjective(
+            leaps=False, **given, **_vector_fields(rows, matrix, residuals, options)
+        )
     fields = _with_matrix(_sum_fields(rows, matrix, residuals, options), matrix, residuals)
-    return LikelihoodObjective(
-        family=family, rows=rows, loss=loss, curvature=curvature, leaps=False, **fields
-    )
+    return LikelihoodObjective(leaps=False, **given, **fields)
+
+
+def _vector_fields(rows: Rows, matrix: Matrix, residuals: Floats, options: Options) -> Fields:
+    """For the (K, n) residuals of the null model."""
+    squares = residuals**2 @ matrix.root_weights**2
+    widest = residuals[squares.argmax()]
+    fields = _with_matrix(_sum_fields(rows, matrix, widest, options), matrix, widest)
+    gradients = fields["matrix"].correlate(residuals * matrix.root_weights)
+    linear, total = np.linalg.norm(gradients, axis=0), float(squares.sum())
+    return fields | {"null_gradients": gradients, "linear": linear, "total": total}
 
 
 def _of_loss(

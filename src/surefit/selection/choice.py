@@ -279,7 +279,7 @@ def _with_order(choice: Choice) -> Choice:
     objective, point = choice.objective, choice.solution[choice.index : choice.index + 1]
     if not isinstance(objective, RowObjective) or is_dependent(objective):
         return choice
-    if not follows_row_order(objective, point):
+    if objective.family.n_outputs > 1 or not follows_row_order(objective, point):
         return choice
     return replace(
         choice, objective=with_structure(objective, order=np.arange(float(len(objective.response))))

@@ -9,7 +9,7 @@ import numpy as np
 from surefit.arrays import MaybeUndefined
 from surefit.objective.base import Objective
 from surefit.penalties import MCP, SCAD, ElasticNet, Lasso, Penalty, Ridge, SavedPenalty
-from surefit.selection.constants import CLOSE, FAR_BEHIND
+from surefit.selection.constants import CLOSE, FAR_BEHIND, MOST_RIDGE_BLOCKS
 from surefit.selection.noise import has_cheap_spectrum, is_cheap
 from surefit.selection.scores import Scores
 from surefit.selection.search import Scan, beats_empty, difference_se, gain_se
@@ -54,6 +54,10 @@ def default_candidates(objective: Objective) -> dict[Penalty, tuple[Penalty, ...
         and not objective.is_bounded
         and options.max_size >= objective.p
     )
+    if objective.has_blocks:  # ridge has no spectrum to be solved from
+        has_ridge &= objective.p * objective.family.n_outputs <= MOST_RIDGE_BLOCKS
+    if objective.family.n_outputs > 1:
+        return {lasso: (), net: (), **({Ridge(): (net,)} if has_ridge else {})}
     ends = (lasso, Ridge())[: 1 + has_ridge]
     others = {
         mcp: (lasso,), net: ends, MCP(8): (lasso, mcp), SCAD(): (mcp, MCP(8)), MCP(1.8): (mcp,),

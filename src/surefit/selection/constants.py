@@ -15,6 +15,8 @@ CLOSE_FOR_EMPTY = 1.0
 FEW_ROWS = 4  # that standard error is widened by this over n
 # A penalty is not scored if a neighbour on the way to it is so many standard errors behind.
 FAR_BEHIND = 1.0
+# With groups or several outputs, ridge is a candidate up to so many coefficients.
+MOST_RIDGE_BLOCKS = 300
 
 # ---- Following a path
 

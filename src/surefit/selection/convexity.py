@@ -9,6 +9,7 @@ from surefit.arrays import Flags, Floats, Indices
 from surefit.linalg.factor import DEPENDENT
 from surefit.objective.base import MANY_COLUMNS, Objective, once_per_objective
 from surefit.penalties import Penalty
+from surefit.selection.blocks import group_gram, locally_convex_blocks
 from surefit.solvers.solution import Solution
 
 
@@ -33,14 +34,15 @@ def least_eigenvalue(objective: Objective) -> float:
 
     A likelihood flattens out far from its minimum, so its least curvature is 0.
     """
-    if not objective.family.is_quadratic:
+    if not objective.is_squared_error:
         return 0.0
     columns = np.flatnonzero(objective.usable)
     if not len(columns):
         return np.inf
     if len(columns) > min(objective.n - objective.options.fit_intercept, MANY_COLUMNS):
         return 0.0
-    least = float(linalg.eigvalsh(objective.gram_of(columns), subset_by_index=(0, 0))[0])
+    gram = group_gram(objective) if objective.has_blocks else objective.gram_of(columns)
+    least = float(linalg.eigvalsh(gram, subset_by_index=(0, 0))[0])
     return least if least > DEPENDENT * objective.diagonal[columns].min() else 0.0
 
 
@@ -72,7 +74,9 @@ def locally_convex(
     verdicts = np.ones(len(points), bool)
     if is_convex(objective, penalty, solution.lambdas[points].min()):
         return verdicts
-    active = solution.coef != 0
+    if objective.has_blocks:
+        return locally_convex_blocks(objective, penalty, solution, points)
+    active = solution.active
     tested = active[points] | active[np.minimum(points + 1, len(solution) - 1)]
     checkable = tested.sum(axis=1) <= MANY_COLUMNS
     hessians = objective.hessians(

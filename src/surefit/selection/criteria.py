@@ -58,7 +58,8 @@ class GCV(DfCriterion):
     def score(
         self, objective: Objective, variance: float, errors: Floats, df: Floats, sizes: Floats
     ) -> Floats:
-        return np.asarray(errors / np.maximum(1 - df / objective.n, 1 / objective.n) ** 2)
+        values = objective.n * objective.family.n_outputs
+        return np.asarray(errors / np.maximum(1 - df / values, 1 / values) ** 2)
 
 
 class InformationCriterion(DfCriterion):
@@ -89,7 +90,7 @@ class InformationCriterion(DfCriterion):
     def score(
         self, objective: Objective, variance: float, errors: Floats, df: Floats, sizes: Floats
     ) -> Floats:
-        cost = self.complexity(df, objective.n) + self.search_cost(sizes, objective.usable.sum())
+        cost = self.complexity(df, objective.n) + self.search_cost(sizes, objective.n_candidates)
         return np.asarray(errors + variance * cost / objective.n)
 
     def customary(

@@ -8,6 +8,7 @@ import numpy as np
 from surefit.arrays import Floats
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, with_structure
+from surefit.selection.blocks import selected_counts
 from surefit.selection.constants import REPORTING_DRAWS, REPORTING_STEP
 from surefit.selection.criteria import DfCriterion
 from surefit.selection.df import formula_df
@@ -87,7 +88,7 @@ def estimate_df(
             else "perturbation, then closed form where draws are separated"
         )
     # Only an interpolating fit spends all n df; an estimate that high is the noise of the draws.
-    most = objective.n - (objective.total > 0) * (
+    most = objective.n * objective.contrasts.shape[1] - (objective.total > 0) * (
         solution.errors[: len(lambdas)] > 1e-9 * objective.total
     )
     return DfEstimate(np.clip(df, objective.intercept_df, most)[points], se[points], method)
@@ -114,7 +115,7 @@ def curve_on_df(
 ) -> Curve:
     name, errors = criterion.name, solution.errors.clip(0)
     variance = noise_of(objective, given).variance
-    sizes = np.minimum(solution.sizes, spent.df)
+    sizes = np.minimum(selected_counts(objective, solution), spent.df)
     values = criterion.score(objective, variance, errors, spent.df, sizes)
     from_draws = criterion.score(objective, variance, errors, spent.df + spent.se, sizes) - values
     se = np.hypot(sampling_se(objective, variance, values), from_draws)

@@ -48,6 +48,7 @@ def twins(objective: RowObjective) -> Indices | None:
     if (
         len(rows) < FEWEST_ROWS
         or len(rows) < objective.n
+        or objective.family.n_outputs > 1
         or (labels := _twin_labels(objective, rows)) is None
     ):
         return None

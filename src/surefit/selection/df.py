@@ -10,6 +10,7 @@ from surefit.linalg.factor import inverse_root
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective
 from surefit.penalties import Penalty
+from surefit.selection.blocks import block_df
 from surefit.solvers.rotated import compact
 from surefit.solvers.solution import Solution
 from surefit.threads import parallel_map
@@ -59,6 +60,8 @@ def _distinct_columns(objective: RowObjective, penalty: Penalty, solution: Solut
 
 def formula_df(objective: Objective, penalty: Penalty, solution: Solution) -> Floats:
     """(L,), intercept included. Unbiased for the true df only where the objective is convex."""
+    if objective.has_blocks:
+        return block_df(objective, penalty, solution) + objective.intercept_df
     df = solution.df.copy()
     many = np.isnan(df) & (solution.sizes > (MOST_FACTORED if objective.family.is_quadratic else 0))
     if (

@@ -18,6 +18,7 @@ from surefit.objective.kinds import (
     GramObjective,
     LikelihoodObjective,
     RowObjective,
+    along_last,
     canonical_order,
 )
 from surefit.objective.standardize import is_tall
@@ -47,7 +48,13 @@ class Draws:
     def read(self, solutions: list[Solution]) -> tuple[Floats, Floats]:
         """From the resamples' solutions: each one's error against y, and its df; both (K, L)."""
         # products[k, j] is w_j'F_k.
-        products = np.array([self.correlations[:, one.columns] @ one.coef.T for one in solutions])
+        inner = list(range(1, self.correlations.ndim))
+        products = np.array(
+            [
+                np.tensordot(self.correlations[..., one.columns], one.coef, (inner, inner))
+                for one in solutions
+            ]
+        )
         own = products.diagonal().T
         # A resample keeps the total of the unperturbed y, so this gives its error against y.
         errors = np.array([one.errors for one in solutions]) + 2 * self.step * own
@@ -78,7 +85,7 @@ class Draws:
         Its mean is 0, so taking it away leaves df unbiased, and much steadier.
         """
         used = np.flatnonzero(point.coef[0])
-        if not 0 < len(used) <= MOST_STEADIED:
+        if not 0 < len(used) <= MOST_STEADIED or point.coef.ndim > 2:
             return np.zeros(len(self.correlations))
         root, kept = inverse_root(self.objective.hessians(point.columns, point.coef, used)(0, used))
         whitened = self.correlations[:, point.columns[used[kept]]] @ root.T
@@ -93,9 +100,11 @@ class Draws:
 
 def _normal_noise(objective: RowObjective, variance: float, count: int, seed: object) -> Floats:
     matrix, order = objective.matrix, canonical_order(objective)
-    noise = np.zeros((count, matrix.shape[0]))
-    noise[:, order] = np.sqrt(variance / objective.n) * cancelling_noise(seed, count, len(order))
-    if not isinstance(objective, LikelihoodObjective):
+    shape = (count, *np.shape(objective.null_levels))
+    normal = cancelling_noise(seed, count, objective.family.n_outputs * len(order))
+    noise = np.zeros((*shape, matrix.shape[0]))
+    noise[..., order] = np.sqrt(variance / objective.n) * normal.reshape(*shape, -1)
+    if not isinstance(objective, LikelihoodObjective) or objective.is_squared_error:
         return noise
     scores = [objective.loss.score_noise(pilot_fit(objective).fit, normal) for normal in noise]
     return np.asarray(np.array(scores) / matrix.root_weights.clip(1e-300))
@@ -107,7 +116,7 @@ def _wild_noise(objective: RowObjective, groups: Indices, count: int, seed: obje
     firsts = ordered[np.sort(np.unique(ordered, return_index=True)[1])]
     multipliers = np.zeros((count, groups.max() + 1))
     multipliers[:, firsts] = cancelling_noise(seed, count, len(firsts))
-    return np.asarray(multipliers[:, groups] * pilot_residuals(objective))
+    return np.array([one[groups] * pilot_residuals(objective) for one in multipliers])
 
 
 def _row_noise(objective: Objective, variance: float, count: int, seed: object) -> Floats | None:
@@ -121,14 +130,14 @@ def _row_noise(objective: Objective, variance: float, count: int, seed: object) 
     else:
         noise = _normal_noise(objective, variance, count, seed)
     roots = objective.matrix.root_weights
-    return noise - objective.options.fit_intercept * np.outer(noise @ roots, roots)
+    return noise - objective.options.fit_intercept * (noise @ roots)[..., None] * roots
 
 
 def draw(objective: Any, variance: float, step: float, count: int, seed: object) -> Draws:
     """Draws that depend neither on the order of the rows nor on how X is stored."""
     noise = _row_noise(objective, variance, count, seed)
     if noise is not None:
-        correlations = objective.matrix.correlate(noise)
+        correlations = along_last(objective.matrix.correlate, noise)
     else:
         size = np.sqrt(variance / objective.n)
         correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)

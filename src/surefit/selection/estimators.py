@@ -14,6 +14,7 @@ from surefit.families.measures import DEVIANCE, Measure
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, is_dependent, with_rows
 from surefit.penalties import Penalty
+from surefit.selection.blocks import selected_counts
 from surefit.selection.constants import (
     CHOOSING_DRAWS,
     CHOOSING_STEP,
@@ -92,7 +93,7 @@ class ByFormula(Estimator):
     def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
         objective, (solution,), variance = self.objective, solutions, self.noise.variance
         df = formula_df(objective, penalty, solution)
-        sizes = np.minimum(solution.sizes, df)
+        sizes = np.minimum(selected_counts(objective, solution), df)
         values = self.criterion.score(objective, variance, solution.errors, df, sizes)
         se = sampling_se(objective, variance, values)
         return Scores(
@@ -113,7 +114,7 @@ class ByPerturbation(Estimator):
         return "perturbation"
 
     def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
-        sizes = np.mean([solution.sizes for solution in solutions], axis=0)
+        sizes = np.mean([selected_counts(self.objective, one) for one in solutions], axis=0)
         return self._scores(
             *self.draws.read(solutions), sizes, self._converged(penalty, solutions, "Draw")
         )
@@ -169,7 +170,11 @@ class ByFolds(Estimator):
             se = self.folds[0].row_errors(solutions[0])
         df = np.mean(
             [
-                np.where(np.isnan(one.df), one.sizes * (not penalty.has_ridge), one.df)
+                np.where(
+                    np.isnan(one.df),
+                    selected_counts(self.objective, one) * (not penalty.has_ridge),
+                    one.df,
+                )
                 for one in solutions
             ],
             axis=0,
@@ -237,7 +242,7 @@ def _estimator(
 @_estimator.register
 def _(criterion: LeaveOneOut, objective: Objective, is_smooth: bool, tuning: Tuning) -> Estimator:
     objective = with_rows(objective, "Leave-one-out", "Use SURE.")
-    if is_smooth and objective.rows.clusters is None:
+    if is_smooth and objective.rows.clusters is None and not objective.has_blocks:
         return ByLeverage(objective, criterion)
     count = max(np.count_nonzero(objective.rows.weights), 2)
     return ByFolds(objective, criterion, make_folds(objective, count, tuning.seed))

@@ -55,6 +55,7 @@ def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjecti
         total=2 * about.fit.loss + float((gradient + linear) @ about.coef),
         curvature=objective.curvature,
         leaps=False,
+        metric=objective if objective.has_blocks else None,
         gram=hessian,
     )
 
@@ -63,6 +64,8 @@ def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjecti
 def pilot_model(objective: Objective) -> GramObjective | None:
     """The model about the pilot fit, for a likelihood whose rows are plentiful and alike."""
     if not isinstance(objective, LikelihoodObjective) or is_dependent(objective):
+        return None
+    if objective.family.n_outputs > 1:
         return None
     shares = objective.loss.shares[objective.loss.weights > 0]
     is_even = np.ptp(shares) <= 1e-9 * shares.max() or objective.family.has_dispersion

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from surefit.arrays import Floats, Indices
+from surefit.families import Gaussian, Outcome
 from surefit.families.loss import Evaluation
 from surefit.linalg.factor import root_of
 from surefit.objective.base import (
@@ -19,6 +20,7 @@ from surefit.objective.base import (
 )
 from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective
 from surefit.objective.rows import as_options
+from surefit.objective.standardize import standardize
 from surefit.penalties import MCP, Lasso, Penalty, Ridge
 from surefit.selection.constants import (
     DEEP_FIT_MARGIN,
@@ -128,9 +130,9 @@ class Pilot(NamedTuple):
 
 
 def pilot_at(objective: LikelihoodObjective, point: Solution) -> Pilot:
-    coef = np.zeros(objective.p)
-    coef[point.columns] = point.coef[0]
-    fitted = objective.unweighted.fitted(point.columns, point.coef)[0]
+    coef = np.zeros((*point.coef.shape[1:-1], objective.p))
+    coef[..., point.columns] = point.coef[0]
+    fitted = objective.fitted(point.columns, point.coef)[0]
     return Pilot(coef, objective.loss.evaluate(fitted, point.levels[0]))
 
 
@@ -284,12 +286,22 @@ def estimate_noise(objective: Objective) -> Noise:
     return Noise(max(variance, 1e-14 * objective.total, 1e-290), method)
 
 
+def _pooled_variance(objective: LikelihoodObjective) -> float:
+    each = (
+        standardize(replace(objective.rows, y=y), objective.options, Gaussian(), Outcome(y))
+        for y in objective.loss.responses()
+    )
+    return float(np.mean([estimate_noise(one).variance for one in each]))
+
+
 @once_per_objective
 def _dispersion(objective: LikelihoodObjective) -> Noise:
     """Pearson's, at the pilot fit. Only whole counts of unit weight have a least variance."""
     family, loss = objective.family, objective.loss
     if not family.has_dispersion:
         return Noise(1.0, "fixed by the family")
+    if objective.is_squared_error:
+        return Noise(_pooled_variance(objective), "mean over the responses")
     coef, fit = pilot_fit(objective)
     squares = fit.score**2 / fit.curvature.clip(1e-300)
     squares[wild_rows(objective)] = 0

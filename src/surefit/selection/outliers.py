@@ -95,6 +95,7 @@ def wild_values(objective: RowObjective) -> list[Wild]:
     reach = 0.9 * LEAST_WILD / np.sqrt(1 + MOST_WILD * LEAST_WILD**2 / len(rows))
     if (
         objective.family.has_dispersion
+        and objective.family.n_outputs == 1
         and np.abs(response).max() ** 2 * len(rows) >= reach**2 * objective.total
     ):
         is_even = objective.family.is_quadratic or not objective.rows.offset.any()

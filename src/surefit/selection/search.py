@@ -43,7 +43,7 @@ def horizon(objective: Objective, scores: Scores) -> int | None:
     It looks only backward, so the choice does not depend on how far the grid runs.
     """
     values, df = scores.errors, scores.df
-    over = df > max(SATURATED * objective.n, 1)
+    over = df > max(SATURATED * objective.n * objective.contrasts.shape[1], 1)
     stop = max(int(over.argmax()), 1) if over.any() else None
     is_tall = isinstance(objective, GramObjective) and objective.leaps
     if stop and is_tall and objective.n > objective.p and least_squares_fit(objective):

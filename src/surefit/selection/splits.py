@@ -95,6 +95,9 @@ def _dealt(objective: RowObjective, count: int, seed: int) -> Splits:
     if not objective.family.is_quadratic:
         dealt = dealt[np.argsort(rows.y[dealt], kind="stable")]
     codes[dealt] = np.arange(len(dealt)) % count
+    if objective.family.n_classes > 2:  # the only row of its class is never held out
+        classes = rows.y[order].astype(np.intp)
+        codes[order[np.bincount(classes)[classes] == 1]] = -1
     return _from_codes(rows, codes)
 
 

@@ -53,6 +53,8 @@ def doubt_about_sure(objective: Objective, tuning: Tuning) -> str:
         return ""
     if is_dependent(objective):
         return "The rows are not independent"
+    if objective.family.n_outputs > 1:
+        return "There are several classes or responses"
     if not objective.family.is_quadratic:
         return "" if pilot_model(objective) else "The data are too few or too uneven for SURE"
     if noise_follows_leverage(objective):
@@ -64,13 +66,13 @@ def suited(objective: Objective, tuning: Tuning) -> Tuning:
     """`tuning` with the default criterion settled, once it is known to suit the family."""
     family, criterion = objective.family, tuning.criterion
     measure = family.measure(tuning.measure)
-    if not family.is_quadratic and tuning.noise_variance is not None:
+    if not objective.is_squared_error and tuning.noise_variance is not None:
         raise InputError(
             f"The {family.name} family fixes its own variance. Leave noise_variance out."
         )
     if tuning.is_default and (measure is not DEVIANCE or doubt_about_sure(objective, tuning)):
         return replace(tuning, criterion=CrossValidation())
-    if criterion.is_for_least_squares and not family.is_quadratic:
+    if criterion.is_for_least_squares and not objective.is_squared_error:
         raise InputError(
             f"{criterion.title} is for Gaussian noise, not for the {family.name} family. Use "
             "criterion='sure', 'cv', 'aic', 'bic', 'ebic' or 'loo'."

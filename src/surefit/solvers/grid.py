@@ -10,6 +10,7 @@ from surefit.checks import as_count, as_numbers, as_positive, require_finite
 from surefit.errors import InputError
 from surefit.objective.base import Objective
 from surefit.penalties import Penalty
+from surefit.solvers.block_track import entry_lambda
 from surefit.solvers.quadratic import entry_thresholds
 from surefit.solvers.ridge import has_spectrum, spectrum
 from surefit.solvers.track import Track, advance
@@ -86,6 +87,8 @@ def largest_lambda(objective: Objective, penalty: Penalty) -> float:
 
     If every lambda is such, it is one in the units of y.
     """
+    if objective.has_blocks:
+        return entry_lambda(objective) / penalty.l1_ratio
     threshold, gradient = entry_thresholds(objective, penalty), null_gradient(objective, penalty)
     lower, upper = objective.bounds
     pull = np.maximum(gradient * (upper > 0), -gradient * (lower < 0))

@@ -9,6 +9,7 @@ from surefit.errors import InputError
 from surefit.objective.base import Objective
 from surefit.objective.kinds import GramObjective, RowObjective
 from surefit.penalties import Penalty
+from surefit.solvers.block_track import BlockTrack
 from surefit.solvers.grid import is_unpenalized, route
 from surefit.solvers.least_squares import refined, solve_least_squares
 from surefit.solvers.ridge import has_spectrum, is_large_and_sparse, ridge_units, solve_ridge
@@ -44,7 +45,7 @@ class Paths:
                 f"With no penalty, {objective.p:,} sparse columns on {objective.n:,} rows have no "
                 "single fit, and are too many to find the shortest. Use ridge, with lambda above 0."
             )
-        self._tracks: list[Track] = []
+        self._tracks: list[Track | BlockTrack] = []
         if self._split and not is_spectral(objective, penalty):
             wanted = lambdas[: self._split]
             visited = route(
@@ -58,10 +59,11 @@ class Paths:
             self._places = np.searchsorted(-visited, -wanted) + repeats
             self._rotated = is_rotated(objective, penalty)
 
-            def track(resample: Objective) -> Track:
+            def track(resample: Objective) -> Track | BlockTrack:
                 if self._rotated and isinstance(resample, RowObjective):
                     return Track(rotated(resample), penalty, visited, capped=False)
-                return Track(resample, penalty, visited, start, objective, resample is objective)
+                kind = BlockTrack if objective.has_blocks else Track
+                return kind(resample, penalty, visited, start, objective, resample is objective)
 
             self._tracks = parallel_map(
                 track, resamples, 0 if isinstance(objective, GramObjective) else np.inf
@@ -150,7 +152,7 @@ def unscaled(objective: Objective, solution: Solution) -> tuple[Floats, Floats]:
     intercept = objective.family.has_intercept * (
         solution.levels - coef @ objective.center[columns]
     )
-    is_exact = objective.family.is_quadratic and not objective.is_bounded
+    is_exact = objective.family.is_quadratic and not (objective.is_bounded or objective.has_blocks)
     if is_exact and isinstance(objective, RowObjective) and len(columns) == objective.p:
         for index in np.flatnonzero(solution.lambdas == 0):
             coef[index], intercept[index] = refined(objective, coef[index], intercept[index])

@@ -103,7 +103,7 @@ def is_large_and_sparse(objective: Objective) -> bool:
 
 def has_spectrum(objective: Objective) -> bool:
     """Whether ridge is solved here, or else by descent."""
-    return not objective.is_bounded and not is_large_and_sparse(objective)
+    return not (objective.is_bounded or objective.has_blocks or is_large_and_sparse(objective))
 
 
 def _looseness(objective: Objective) -> Floats:

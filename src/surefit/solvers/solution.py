@@ -14,7 +14,7 @@ class Solution:
 
     lambdas: Floats  # (L,)
     columns: Indices  # (m,)
-    coef: Floats  # (L, m)
+    coef: Floats  # (L, m); with K outputs (L, K, m), and `levels` is (L, K)
     violations: Floats  # (L,) the largest distance from a gradient to its subdifferential
     errors: Floats  # (L,) the mean loss: RSS / n, or the deviance / n
     df: Floats  # (L,) without the intercept, where solving gave it for nothing; else NaN
@@ -45,19 +45,24 @@ class Solution:
         return replace(self, lambdas=lambdas, violations=self.violations * shares)
 
     @property
+    def active(self) -> Flags:
+        """(L, m) whether each column has a coefficient, for any output."""
+        return np.asarray(self.coef.any(axis=1) if self.coef.ndim == 3 else self.coef != 0)
+
+    @property
     def sizes(self) -> Indices:
-        return np.asarray(np.count_nonzero(self.coef, axis=1))
+        return np.asarray(np.count_nonzero(self.active, axis=1))
 
 
 def joined(parts: Sequence[Solution]) -> Solution:
     """One after another, over the columns that any of them uses, in rising order."""
-    used = [part.coef.any(axis=0) for part in parts]
+    used = [part.active.any(axis=0) for part in parts]
     named = [part.columns[mask] for part, mask in zip(parts, used, strict=True)]
     columns = np.unique(np.concatenate(named))
-    coef = np.zeros((sum(map(len, parts)), len(columns)))
+    coef = np.zeros((sum(map(len, parts)), *parts[0].coef.shape[1:-1], len(columns)))
     start = 0
     for part, mask, names in zip(parts, used, named, strict=True):
-        coef[start : start + len(part), np.searchsorted(columns, names)] = part.coef[:, mask]
+        coef[start : start + len(part), ..., np.searchsorted(columns, names)] = part.coef[..., mask]
         start += len(part)
     lambdas, *figures = (
         np.concatenate([getattr(part, name) for part in parts])

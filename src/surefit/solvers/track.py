@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 
@@ -145,8 +146,8 @@ class Track:
             self._coef = part.coef[-1].copy()
 
 
-def advance(tracks: Sequence[Track], stop: int) -> None:
-    """Solve each track's lambdas before index `stop`. The tracks have one scanner."""
+def advance(tracks: Sequence[Any], stop: int) -> None:
+    """Solve each track's lambdas before index `stop`. The tracks, of any kind, have one scanner."""
     while busy := [t for t in tracks if not t.ended and t.done < min(stop, len(t.lambdas))]:
         proposals = parallel_map(lambda track: track.propose(stop), busy)
         checks = [(track, *found) for track, found in zip(busy, proposals, strict=True) if found]
@@ -154,5 +155,7 @@ def advance(tracks: Sequence[Track], stop: int) -> None:
             matrix, probes = checks[0][1].scanner.matrix, [check[2] for check in checks]
             gradients = matrix.screen(np.concatenate(probes))
             blocks = np.split(gradients, np.cumsum([len(one) for one in probes[:-1]], dtype=int))
-            reviews = [(*check[:2], block) for check, block in zip(checks, blocks, strict=True)]
-            parallel_map(lambda review: Track.review(*review), reviews, gradients.size)
+            reviews: list[Any] = [
+                (*check[:2], block) for check, block in zip(checks, blocks, strict=True)
+            ]
+            parallel_map(lambda review: review[0].review(*review[1:]), reviews, gradients.size)

@@ -1,0 +1,199 @@
+"""Multinomial logistic regression."""
+
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from surefit.arrays import Floats
+from surefit.checks import as_labels
+from surefit.errors import InputError
+from surefit.families.base import Family, Outcome, Words
+from surefit.families.glm import INTERCEPT_STEP
+from surefit.families.links import Link
+from surefit.families.loss import BLOCK, Evaluation, Loss
+from surefit.families.measures import BRIER, DEVIANCE, MEAN_DEVIANCE, Figure, Measure
+from surefit.families.outputs import VectorLoss, squared_error
+from surefit.threads import spans
+
+# Labels are not classes if there are more than so many, and most rows have one to themselves.
+FEW_CLASSES = 10
+# Added to the intercepts' Hessian, which vanishes where the classes are separated.
+LEAST_CURVATURE = 1e-14
+
+
+class Softmax(Link):
+    """mean = exp(eta) / sum(exp(eta)), along the last axis."""
+
+    def mean(self, eta: Floats) -> Floats:
+        odds = np.exp(eta - eta.max(axis=-1, keepdims=True))
+        return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
+
+    def slope(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+
+@cache
+def _contrasts(count: int) -> Floats:
+    return np.ascontiguousarray(linalg.helmert(count).T)
+
+
+def _intercept_step(chances: Floats, weighted: Floats, gradient: Floats) -> Floats:
+    """Newton's, from the probabilities without and with the rows' weights."""
+    products = weighted @ chances.T
+    hessian = 1 - products  # the 1 pins the sum of the intercepts
+    hessian.flat[:: len(chances) + 1] += products.sum(axis=1) + LEAST_CURVATURE
+    return np.asarray(linalg.lapack.dposv(hessian, gradient)[1])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class SoftmaxLoss(VectorLoss):
+    """`y` is each row's class, and `targets` its indicators. An evaluation's `curvature` holds the
+    (K, n) probabilities, from which the Hessian follows."""
+
+    @property
+    def contrasts(self) -> Floats:
+        return _contrasts(self.targets.shape[1])
+
+    @cached_property
+    def _weighted_targets(self) -> Floats:
+        return np.ascontiguousarray(self.targets.T * self.weights)
+
+    @cached_property
+    def _totals(self) -> Floats:
+        return np.asarray(self._weighted_targets.sum(axis=1))
+
+    def means(self, eta: Floats) -> Floats:
+        return Softmax().mean(eta.swapaxes(-1, -2)).swapaxes(-1, -2)
+
+    def deviances(self, eta: Floats) -> Floats:
+        shifted = eta - eta.max(axis=-2, keepdims=True)
+        own = np.sum(shifted * self.targets.T, axis=-2)
+        return np.asarray(2 * (np.log(np.exp(shifted).sum(axis=-2)) - own))
+
+    def _evaluate(self, eta: Floats, intercept: Any) -> Evaluation:
+        weights, totals = self.weights, self._totals
+        levels: Any = np.zeros(len(eta))
+        if self.has_intercept:
+            levels = intercept if np.ndim(intercept) else np.log(totals) - np.log(totals).mean()
+        shifted = eta + levels[:, None]
+        shifted -= shifted.max(axis=0)
+        chances = np.exp(shifted)
+        loss = -float(np.vdot(self._weighted_targets, shifted))
+        for _ in range(100):
+            sums = chances.sum(axis=0)
+            chances /= sums
+            loss += float(np.log(sums) @ weights)
+            weighted = chances * weights
+            fitted = weighted.sum(axis=1)
+            if (
+                not self.has_intercept
+                or not np.abs(totals / fitted - 1).max() > INTERCEPT_STEP**1.5
+            ):
+                break
+            step = _intercept_step(chances, weighted, totals - fitted)
+            if not np.abs(step).max() < 1:  # far away, rescaling each class is sure to descend
+                step = np.log(totals / fitted.clip(1e-100))
+                step -= step.mean()
+            levels, loss = levels + step, loss - float(totals @ step)
+            chances *= np.exp(step)[:, None]
+        return Evaluation(loss, self._weighted_targets - weighted, chances, levels, eta)
+
+    def mean_curvature(self, at: Evaluation) -> float:
+        spread = np.sum(at.curvature * (1 - at.curvature), axis=0) @ self.weights
+        return float(spread) / (len(at.curvature) - 1)
+
+    def score_noise(self, at: Evaluation, normal: Floats) -> Floats:
+        chances, weights = at.curvature, self.weights
+        noise = np.sqrt(chances * weights) * normal
+        noise -= chances * noise.sum(axis=0)
+        if self.has_intercept:  # less what the intercepts would take up
+            step = _intercept_step(chances, chances * weights, noise.sum(axis=1))
+            noise -= chances * weights * (step[:, None] - step @ chances)
+        return np.asarray(noise)
+
+    def hessian(self, at: Evaluation, columns: Floats) -> Floats:
+        """The sum over rows of z z' times C'(diag(p) - p p')C, with the intercepts profiled out."""
+        contrasts, size = self.contrasts, len(columns) + self.has_intercept
+        rank = contrasts.shape[1]
+        first, second = np.triu_indices(rank)
+        products, pairs = (
+            (contrasts[:, first] * contrasts[:, second]).T,
+            np.zeros((len(first), size, size)),
+        )
+        for rows in spans(len(self.y), max(2 * BLOCK // size, 256)):
+            chances, values = at.curvature[:, rows], np.ones((size, rows.stop - rows.start))
+            values[: len(columns)] = columns[:, rows]
+            along = contrasts.T @ chances
+            variances = (products @ chances - along[first] * along[second]) * self.weights[rows]
+            for some in spans(len(first), max(2 * BLOCK // values.size, 1)):
+                scaled = (variances[some, None] * values).reshape(-1, values.shape[1])
+                pairs[some] += (scaled @ values.T).reshape(-1, size, size)
+        whole = np.empty((size, rank, size, rank))
+        whole[:, first, :, second] = whole[:, second, :, first] = pairs
+        hessian = whole.reshape(size * rank, -1)
+        if not self.has_intercept:
+            return hessian
+        cross, own = hessian[-rank:, :-rank], hessian[-rank:, -rank:]
+        solved = np.linalg.solve(own + LEAST_CURVATURE * np.eye(rank), cross)
+        return np.asarray(hessian[:-rank, :-rank] - cross.T @ solved)
+
+
+def error_rate(loss: Loss, eta: Floats) -> float:
+    return float((eta.argmax(axis=0) != loss.y) @ loss.weights)
+
+
+@dataclass(frozen=True)
+class Multinomial(Family):
+    """K classes, whose probabilities are in proportion to exp(eta). The etas sum to zero."""
+
+    name = "multinomial"
+    link = Softmax()
+    words = Words(scale="a class's log odds against the average class", mean="probability")
+    measures = DEVIANCE, Measure("error", "error rate", error_rate)
+    figures = (
+        MEAN_DEVIANCE,
+        Figure("error", "Error rate", error_rate, limits=(0, 1)),
+        replace(BRIER, of=squared_error, limits=(0, 2)),
+    )
+    predictions = ("class",)
+    n_outputs: int = 3  # type: ignore[misc]
+
+    @property
+    def n_classes(self) -> int:  # type: ignore[override]
+        return self.n_outputs
+
+    @property
+    def title(self) -> str:
+        return "multinomial"
+
+    def sized(self, outcome: Outcome) -> Family:
+        return Multinomial(len(outcome.classes))
+
+    def read(self, y: Any, strata: Any = None) -> Outcome:
+        classes, codes = as_labels("y", super().read(y, strata).y)
+        if len(classes) < 2:
+            raise InputError("y has 1 class, but the multinomial family needs at least two.")
+        if len(classes) > max(FEW_CLASSES, len(codes) / 2):
+            raise InputError(
+                f"y has {len(classes):,} different labels in {len(codes):,} rows, which are too "
+                "many to be classes. Merge them, or for a measurement give numbers."
+            )
+        return Outcome(codes, classes, targets=np.eye(len(classes))[:, codes].T)
+
+    def sides(self, y: Floats) -> dict[str, Floats]:
+        count = self.n_outputs
+        return {f"rows of class {k + 1} of {count}": 1.0 * (y == k) for k in range(count)}
+
+    def log_likelihood(self, loss: Loss, eta: Floats, total_weight: float) -> float:
+        return -total_weight * loss.mean_deviance(eta) / 2
+
+    def loss(
+        self, outcome: Outcome, weights: Floats, offset: Floats, counts: Floats, has_intercept: bool
+    ) -> Loss:
+        return SoftmaxLoss(
+            y=outcome.y, targets=outcome.targets, weights=weights, offset=offset, counts=counts,
+            has_intercept=has_intercept,
+        )  # fmt: skip
