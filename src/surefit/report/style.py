@@ -38,7 +38,8 @@ def lambda_axis(ax: Axes, lambdas: Floats, chosen: float | None) -> None:
     if len(positive) == len(shown):
         ax.set_xscale("log")
         decades = np.log10(positive.max() / positive.min())
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,)))
+        ticks = LogLocator(subs=(1, 2, 5)) if decades < 2.5 else LogLocator(numticks=6)
+        ax.xaxis.set_major_locator(ticks)
         ax.xaxis.set_minor_locator(LogLocator(subs=(1,)))
     elif len(positive):
         ax.set_xscale("symlog", linthresh=positive.min())
