@@ -8,6 +8,7 @@ import numpy as np
 
 from surefit.design.dataset import Dataset, Source, prepare
 from surefit.design.roles import checked
+from surefit.design.shapes import is_linear, request_of, with_signs
 from surefit.design.table import counted
 from surefit.errors import InputError
 from surefit.families import with_ties
@@ -19,10 +20,19 @@ from surefit.objective.copies import without_copies
 from surefit.objective.moments import SampleMoments
 from surefit.objective.rows import as_options, as_rows
 from surefit.objective.standardize import from_moments, reweighted, standardize
-from surefit.options import DataOptions, PathOptions, TuningOptions, declared, taken, takes
+from surefit.options import (
+    DataOptions,
+    PathOptions,
+    ShapeOptions,
+    TuningOptions,
+    declared,
+    taken,
+    takes,
+)
 from surefit.penalties import MCP, Concave, Penalty, as_penalty
 from surefit.results.cautions import with_cautions
 from surefit.results.fit import chosen
+from surefit.results.shapes import with_shapes
 from surefit.selection.choice import choose
 from surefit.selection.tuning import as_tuning
 from surefit.solvers.grid import as_grid_request
@@ -134,7 +144,7 @@ def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options:
     return Path(procedure, objective, solution, source)
 
 
-@takes(declared(DataOptions, PathOptions, TuningOptions))
+@takes(declared(DataOptions, ShapeOptions, PathOptions, TuningOptions))
 @serial_blas()
 def fit(
     X: Any, y: Any = None, penalty: Penalty | str | Sequence[Penalty | str] = "auto", **options: Any
@@ -171,11 +181,19 @@ def fit(
         as_grid_request(path.lambdas, path.n_lambdas, path.min_ratio),
         as_tuning(asked),
     )
+    has_shapes = not is_linear(allowed := taken(ShapeOptions, options), path)
+    if has_shapes and is_rowless(X):
+        raise InputError(
+            f"terms={allowed.terms!r} needs the rows in memory, not a stream of them or their "
+            "moments. Give a sample of the rows."
+        )
     dataset = _dataset(X, y, data, path, asked.folds, tuning.seed, tuning.criterion.name)
     tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
-    objective, source = _objective(dataset, data, path)
+    shapes = request_of(dataset, allowed)
+    objective, source = _objective(dataset, data, with_signs(dataset, path, shapes))
     choice = choose(objective, procedures, request, tuning)
     fitted = chosen(
         Path(choice.procedure, choice.objective, choice.solution, source), choice, tuning
     )
-    return Model.of(with_cautions(fitted, objective, dataset.place))
+    fitted = with_cautions(fitted, objective, dataset.place)
+    return Model.of(with_shapes(fitted, choice, shapes) if has_shapes else fitted)

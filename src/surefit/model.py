@@ -36,6 +36,12 @@ class Model(Fit):
     coef : ndarray of shape (p,)
         The coefficients, on your scale.
     intercept : float
+    tables, terms, shapes, is_linear, is_empty
+        With curves or pairs: their knots and values, which add to X coef; every part of the model
+        by name; and what the search for them found. `penalty`, `lam`, the certificate and the
+        figures on convexity are then those of the linear fit that the search began from.
+    means : ndarray of shape (p,)
+        The mean of each predictor, or 0 without an intercept.
     names : tuple of str
         The name of each coefficient.
     scales : ndarray of shape (p,)
@@ -122,6 +128,10 @@ class Model(Fit):
         return replace(cls(**vars(fit)), comparison=comparison, cautions=cautions)
 
     def __repr__(self) -> str:
+        if not self.is_linear:
+            return (
+                f"<Model {self.family}: {', '.join(wording.term_counts(self))}, df {self.df:.1f}>"
+            )
         size = f"{np.count_nonzero(self.coef):,} of {len(self.coef):,} predictors, df {self.df:.1f}"
         family = "" if self.distribution.is_quadratic else f"{self.family} "
         return f"<Model {family}{self.penalty} at lambda {self.lam:.4g}: {size}>"
@@ -281,14 +291,19 @@ class Model(Fit):
 
         return summarize(self, most, inference, stability, level)
 
-    def plot(self, kind: str = "coefficients", ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, kind: str | None = None, ax: "Axes | None" = None, *, term: str | None = None
+    ) -> "Axes":
         """Draw on `ax`, or on a new figure.
 
         Parameters
         ----------
         kind : str
-            "coefficients", "risk", "df", "comparison", "intervals", "mfdr" or "residuals"; and by
-            family "quantiles", "calibration", "roc", "survival" or "hazards".
+            "coefficients", "effects", "risk", "df", "comparison", "intervals", "mfdr" or
+            "residuals"; and by family "quantiles", "calibration", "roc", "survival" or "hazards".
+            By default "coefficients", or "effects" for a model with curves.
+        term : str, optional
+            For "effects": the one term to draw, by its name in the summary.
         ax : matplotlib Axes, optional
 
         Returns
@@ -299,9 +314,14 @@ class Model(Fit):
         --------
         >>> model.plot("calibration").figure.savefig("calibration.png")  # doctest: +SKIP
         """
+        from surefit.report.effects import draw_term
         from surefit.report.plots import plot_model
 
-        return plot_model(self, kind, ax)
+        if term is None:
+            return plot_model(self, kind or ("coefficients" if self.is_linear else "effects"), ax)
+        if kind not in (None, "effects"):
+            raise InputError(f"term belongs to the plot 'effects', not to {kind!r}.")
+        return draw_term(self, term, ax)
 
     def report(
         self, file: str | PathLike[str], *, inference: bool | None = None,

@@ -128,6 +128,23 @@ class PathOptions:
 
 
 @dataclass(frozen=True, eq=False)
+class ShapeOptions:
+    """How the predictors may act."""
+
+    terms: str = option(
+        "linear", NAME, "str", "linear, curves or interactions.",
+        '"curves" finds the shape of each numeric column, and "interactions" adds pairs of '
+        "columns. Each falls back on the simpler model where that predicts as well.",
+    )  # fmt: skip
+    monotone: Any = option(
+        None, Flag("COLUMN=WAY", list), "dict", "Hold a column's effect increasing or decreasing."
+    )
+    linear: Any = option(
+        None, COLUMNS, "str or list", "Columns to keep straight, and out of pairs."
+    )
+
+
+@dataclass(frozen=True, eq=False)
 class TuningOptions:
     """How to choose a model."""
 

@@ -11,15 +11,17 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from surefit.additive.tables import cells_of, evaluated
 from surefit.api import fit
 from surefit.arrays import Floats
 from surefit.checks import as_nonnegative
 from surefit.design.encoding import Column, Design
+from surefit.design.shapes import by_position
 from surefit.design.vectors import by_label
 from surefit.errors import InputError
 from surefit.families import Logit
 from surefit.model import Model
-from surefit.options import PathOptions, TuningOptions, declared, takes
+from surefit.options import PathOptions, ShapeOptions, TuningOptions, declared, taken, takes
 
 _ACCEPTED = {"accept_sparse": ("csc", "csr"), "dtype": (np.float64, np.float32)}
 
@@ -52,6 +54,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if isinstance(sides := options["bounds"], tuple | list) and len(sides) == 2:
             limits = zip(sides, (-np.inf, np.inf), strict=True)
             options["bounds"] = tuple(by_label("bounds", *limit, names) for limit in limits)
+        options |= vars(by_position(taken(ShapeOptions, options), names))
         model = fit(X, y, family=family, weights=weights, folds=folds, seed=seed, **options)
         if hasattr(self, "feature_names_in_"):
             model = _named(model, self.feature_names_in_, weights @ X / weights.sum())
@@ -63,7 +66,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _linear_predictor(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **_ACCEPTED)
-        return np.asarray(X @ np.ravel(self.coef_) + self.intercept_)
+        eta, tables = np.asarray(X @ np.ravel(self.coef_) + self.intercept_), self.model_.tables
+        return sum(evaluated(tables, cells_of(X)), eta) if tables else eta
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -81,7 +85,7 @@ class SureRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     Attributes
     ----------
     coef_ : ndarray of shape (n_features,)
-        The coefficients, on the scale of X.
+        The coefficients, on the scale of X. With `terms`, the curves in `model_` add to them.
     intercept_ : float
     penalty_, lambda_, df_, risk_, noise_variance_
         Those of the chosen model.
@@ -96,7 +100,7 @@ class SureRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
     0.5
     """
 
-    @takes(declared(PathOptions, TuningOptions, without=("folds", "seed", "measure")))
+    @takes(declared(ShapeOptions, PathOptions, TuningOptions, without=("folds", "seed", "measure")))
     def __init__(
         self,
         penalty: Any = "auto",
@@ -153,7 +157,11 @@ class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     [True, False]
     """
 
-    @takes(declared(PathOptions, TuningOptions, without=("folds", "seed", "noise_variance")))
+    @takes(
+        declared(
+            ShapeOptions, PathOptions, TuningOptions, without=("folds", "seed", "noise_variance")
+        )
+    )
     def __init__(
         self,
         penalty: Any = "auto",

@@ -11,7 +11,7 @@ from surefit.design.table import Table
 from surefit.errors import InputError
 from surefit.model import Model
 from surefit.objective.base import MANY_COLUMNS
-from surefit.options import DataOptions, TuningOptions
+from surefit.options import DataOptions, ShapeOptions, TuningOptions
 from surefit.penalties import as_penalty
 
 UNEVEN = " The noise varies with the predictors in the first chunk of the file, so CV was used."
@@ -32,6 +32,7 @@ class Rule:
     """The flags that say how to choose."""
 
     tuning: TuningOptions
+    shapes: ShapeOptions
     mfdr: float | None
 
     def __post_init__(self) -> None:
@@ -44,6 +45,14 @@ class Rule:
                 "--mfdr chooses the model by itself. Leave out --criterion, --measure, --folds "
                 "and --one-se."
             )
+        if self.mfdr is not None and (self.shapes.monotone or not self.is_linear):
+            raise InputError(
+                "--mfdr is for a plain linear model. Leave out --terms and --monotone."
+            )
+
+    @property
+    def is_linear(self) -> bool:
+        return self.shapes.terms == ShapeOptions.terms
 
     @property
     def is_default(self) -> bool:
@@ -53,7 +62,7 @@ class Rule:
     def needs_rows(self, y: Any, roles: DataOptions, first: Table) -> bool:
         """Whether a file's first chunk shows work that moments cannot do."""
         is_wide, criterion = len(first.names) > MANY_COLUMNS, str(self.tuning.criterion).lower()
-        of_rows = roles.clusters or roles.ordered_by or roles.positive_class
+        of_rows = roles.clusters or roles.ordered_by or roles.positive_class or not self.is_linear
         if is_wide or criterion == "loo" or of_rows or not isinstance(y, str):
             return True
         if family := checked(replace(roles, reference=None)).family:
@@ -74,5 +83,5 @@ class Rule:
             return path.select_mfdr(self.mfdr, asked.noise_variance, seed=asked.seed)
         folds = int(asked.folds) if asked.folds and asked.folds.isdecimal() else asked.folds
         asked = replace(asked, criterion="cv" if is_uneven else asked.criterion, folds=folds)
-        model = api.fit(data, y, penalty, **vars(asked), **options)
+        model = api.fit(data, y, penalty, **vars(asked), **vars(self.shapes), **options)
         return replace(model, reason=model.reason + UNEVEN) if is_uneven else model

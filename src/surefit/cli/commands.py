@@ -11,7 +11,15 @@ from typer import Argument, Option
 
 from surefit.cli import sources, values
 from surefit.cli.console import Recorded, check_outputs, plain_errors, progress
-from surefit.options import DataOptions, PathOptions, TuningOptions, declared, signed, taken
+from surefit.options import (
+    DataOptions,
+    PathOptions,
+    ShapeOptions,
+    TuningOptions,
+    declared,
+    signed,
+    taken,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -63,7 +71,7 @@ def _main(
 def _flags(function: Any) -> Any:
     """Give the command a flag for each of the library's options that declares one."""
     extra = []
-    for one in declared(DataOptions, PathOptions, TuningOptions):
+    for one in declared(DataOptions, ShapeOptions, PathOptions, TuningOptions):
         if (flag := one.metadata["flag"]) is not None:
             kind = list[str] if flag.kind is list else flag.kind
             about = Option(*flag.names, metavar=flag.metavar or None, help=one.metadata["brief"])
@@ -119,11 +127,14 @@ def fit(
         with progress() as step:
             from surefit.checks import as_positive
             from surefit.cli.choosing import Rule, penalties
+            from surefit.errors import InputError
             from surefit.io.writing import write_text
             from surefit.report import summary
 
             check_outputs(sources.inputs(file), save=save, report=report, coefficients=coefficients)
-            rule = Rule(taken(TuningOptions, options), mfdr)
+            rule = Rule(taken(TuningOptions, options), taken(ShapeOptions, options), mfdr)
+            if coefficients and not rule.is_linear:
+                raise InputError("--coefficients is for a linear model. With --terms, use --save.")
             path = values.path_options(taken(PathOptions, options), lower, upper)
             level = as_positive("--level", level, below=1)
             compared = penalties(values.items(penalty), l1_ratio)
@@ -136,6 +147,7 @@ def fit(
             if data is table:
                 step(f"Fitting {len(table):,} rows (the first run also compiles the solver)")
             roles = values.data_options(roles, table.match)
+            rule = replace(rule, shapes=values.shape_options(rule.shapes, table.match))
             is_uneven = data is not table and rule.is_default and sources.is_uneven(table, y, roles)
             model = rule.fit(data, y, compared, is_uneven, **vars(roles), **vars(path))
             step("Validating" if validate else "Writing")

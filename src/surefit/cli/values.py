@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from surefit.errors import InputError
-from surefit.options import DataOptions, PathOptions
+from surefit.options import DataOptions, PathOptions, ShapeOptions
 
 
 def items(
@@ -51,7 +51,7 @@ def path_options(
         gamma=numbers("--gamma", typed.gamma),
         lambdas=numbers("--lambdas", typed.lambdas),
         penalty_factors=factors,
-        bounds=(by_name("--lower", lower), by_name("--upper", upper)),
+        bounds=(by_name("--lower", lower), by_name("--upper", upper)) if lower or upper else None,
     )
 
 
@@ -74,6 +74,15 @@ def data_options(typed: DataOptions, is_column: Callable[[str], object]) -> Data
         categorical=items(typed.categorical, is_column),
         reference={name: level for name, _, level in pairs},
     )
+
+
+def shape_options(typed: ShapeOptions, is_column: Callable[[str], object]) -> ShapeOptions:
+    given = items(typed.monotone, lambda text: is_column(text.rpartition("=")[0]))
+    pairs = [one.rpartition("=") for one in given]
+    if not all(sign for _, sign, _ in pairs):
+        raise InputError("--monotone takes pairs such as age=increasing or dose=decreasing.")
+    monotone = {name: way for name, _, way in pairs}
+    return ShapeOptions(typed.terms, monotone, items(typed.linear, is_column))
 
 
 def encoding(name: str) -> str:

@@ -98,6 +98,13 @@ class Design:
         """(p,) each term's place among `columns`. The terms of a column are a group."""
         return np.repeat(np.arange(len(self.columns)), np.diff(starts_of(self.columns)))
 
+    @cached_property
+    def groups(self) -> tuple[tuple[int, ...], ...]:
+        """The terms of each categorical column that has more than one."""
+        starts = starts_of(self.columns).tolist()
+        spans = zip(self.columns, starts, starts[1:], strict=False)
+        return tuple(tuple(range(a, b)) for column, a, b in spans if column.levels and b - a > 1)
+
     def column_of(self, term: int) -> Column:
         return self.columns[int(self.owners[term])]
 

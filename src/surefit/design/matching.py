@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 
+from surefit.additive.tables import Cells, cells_of
 from surefit.arrays import Floats, Indices, Numbers
 from surefit.checks import as_vector, require_finite
 from surefit.design.dataset import Source
@@ -159,6 +160,13 @@ def new_terms(
     _add_far_rows(doubts, extent, encoded.stored, design, table)
     submit(doubts, design)
     return encoded
+
+
+def new_cells(terms: Any) -> Cells:
+    """Of the result of `new_terms`."""
+    if isinstance(terms, Encoded):
+        return cells_of(terms.matrix())
+    return cells_of(terms.values if isinstance(terms, _OnDisk) else terms)
 
 
 def new_offset(source: Source, has_offset: bool, X: Any, rows: int, **given: Any) -> Any:

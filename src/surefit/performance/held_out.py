@@ -75,7 +75,7 @@ class HeldOut:
         return replace(self, folds=groups)
 
     def loss(self, fold: Fold) -> Loss:
-        return _on_rows(self.whole, fold.rows, fold.counts)
+        return on_rows(self.whole, fold.rows, fold.counts)
 
     def pooled(self) -> Fold:
         """All folds as one, in which a row may recur."""
@@ -84,13 +84,13 @@ class HeldOut:
         )
 
 
-def _on_rows(loss: Loss, rows: Indices, counts: Floats) -> Loss:
+def on_rows(loss: Loss, rows: Indices, counts: Floats) -> Loss:
     values = {one.name: getattr(loss, one.name) for one in fields(loss)}
     taken: Any = {name: one[rows] for name, one in values.items() if isinstance(one, np.ndarray)}
     return replace(loss, **taken).reweighted(loss.shares[rows] * counts)
 
 
-def _kind(objective: RowObjective, folds: Any) -> str:
+def kind_of(objective: RowObjective, folds: Any) -> str:
     """What was held out."""
     if not isinstance(folds, Integral):
         return "your folds"
@@ -99,15 +99,15 @@ def _kind(objective: RowObjective, folds: Any) -> str:
     return ROWS if objective.rows.order is None else LATER
 
 
-def _splits(objective: RowObjective, folds: Any, seed: int) -> list[Split]:
+def testing_splits(objective: RowObjective, folds: Any, seed: int) -> list[Split]:
     """In time, each fit is tested on all later rows, since errors may grow with the horizon."""
     found = splits(objective, folds, seed)
-    if _kind(objective, folds) != LATER:
+    if kind_of(objective, folds) != LATER:
         return found
     return [Split(one.training, objective.rows.counts - one.training) for one in found]
 
 
-def _null(loss: Loss, training: Floats) -> Floats:
+def null_predictor(loss: Loss, training: Floats) -> Floats:
     if not loss.has_intercept:
         return loss.offset
     fit = loss.reweighted(loss.shares * training).evaluate(np.zeros(len(training)))
@@ -132,42 +132,55 @@ def _folds(
     for split, one, solution in zip(parts, trained, solved, strict=True):
         rows, null = (
             np.flatnonzero(split.held * objective.rows.weights),
-            _null(objective.loss, split.training),
+            null_predictor(objective.loss, split.training),
         )
         eta = _predictor(objective, one, solution) if solution.coef[-1:].any() else null
         found.append(Fold(rows, split.held[rows], eta[rows], null[rows]))
     return found
 
 
-def by_repeating(
-    objective: RowObjective, again: Callable[[Objective], Solution], folds: Any, seed: int
+def repeating(
+    objective: RowObjective, fold_of: Callable[[Split, RowObjective], Fold], folds: Any, seed: int
 ) -> HeldOut:
-    """Each fold's model is the last solution that `again` finds on the other rows. A fold is left
-    out if those are too few to tune on, as before the first of some splits in time."""
+    """`fold_of` repeats the whole fit on a split's training rows. A fold is left out if those are
+    too few to tune on, as before the first of some splits in time."""
 
     def fold(split: Split) -> Fold | InputError:
         try:
-            trained = training_objective(objective, split)
-            return _folds(objective, [split], [trained], [again(trained)])[0]
+            return fold_of(split, training_objective(objective, split))
         except InputError as refusal:
             return refusal
 
-    tried, kind = parallel_map(fold, _splits(objective, folds, seed)), _kind(objective, folds)
+    tried, kind = (
+        parallel_map(fold, testing_splits(objective, folds, seed)),
+        kind_of(objective, folds),
+    )
     if not (found := [one for one in tried if isinstance(one, Fold)]):
         why = "No fold leaves rows enough to repeat the fit. Give `validate` more folds."
         raise InputError(f"{why} ({tried[0]})")
     return HeldOut(objective.family, objective.loss, found, kind, "repeat{} of the whole fit")
 
 
+def by_repeating(
+    objective: RowObjective, again: Callable[[Objective], Solution], folds: Any, seed: int
+) -> HeldOut:
+    """Each fold's model is the last solution that `again` finds on the other rows."""
+
+    def fold_of(split: Split, trained: RowObjective) -> Fold:
+        return _folds(objective, [split], [trained], [again(trained)])[0]
+
+    return repeating(objective, fold_of, folds, seed)
+
+
 def by_refits(
     objective: RowObjective, procedure: Procedure, lambdas: Floats, folds: Any, seed: int
 ) -> HeldOut:
     """At the last of `lambdas`. The refits share each pass over X."""
-    parts = _splits(objective, folds, seed)
+    parts = testing_splits(objective, folds, seed)
     trained = [fold.objective for fold in make_folds(objective, parts, seed)]
     lambdas = lambdas if procedure.penalty.selects else lambdas[-1:]
     solved = procedure.paths(objective, lambdas, trained).extend(len(lambdas))
-    found, kind = _folds(objective, parts, trained, solved), _kind(objective, folds)
+    found, kind = _folds(objective, parts, trained, solved), kind_of(objective, folds)
     return HeldOut(objective.family, objective.loss, found, kind, AT_LAMBDA)
 
 
@@ -223,7 +236,7 @@ def by_newton_steps(
     if is_sampled:
         rows, chances = _sample(objective, seed)
         counts = counts[rows] / chances
-        loss = _on_rows(loss, rows, counts)
+        loss = on_rows(loss, rows, counts)
         matrix = replace(matrix.take(rows), root_weights=np.ones(len(rows)))
         matrix = matrix.standardized(objective.center, objective.multiplier)
         held = np.eye(FOLDS)[:, np.arange(len(rows)) % FOLDS]
@@ -259,7 +272,7 @@ def held_out(
     """
     folds = FOLDS if isinstance(tuning.folds, Integral) else tuning.folds
     point, seed = solution[-1:], tuning.seed + 1
-    is_simple = procedure.is_plain and _kind(objective, folds) == ROWS
+    is_simple = procedure.is_plain and kind_of(objective, folds) == ROWS
     is_simple &= objective.loss.blocks() is None and not solution.separating
     is_simple &= objective.n >= min(ROWS_PER_COLUMN * objective.usable.sum(), ROWS_PER_DF * df)
     if is_simple and (stepped := by_newton_steps(objective, procedure, point, df, seed)):

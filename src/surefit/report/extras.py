@@ -71,6 +71,8 @@ def _attempt(
 def extras(model: Fit, inference: bool | None, stability: bool | None, level: float) -> Extras:
     """True computes all of a part, False none, and None as much as is quick."""
     level = as_positive("level", level, below=1)
+    if not model.is_linear:  # neither can be had, which is said only if they are asked for
+        inference, stability = (False if one is None else one for one in (inference, stability))
     return Extras(
         _attempt(
             "inference",

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from surefit.errors import InputError
 from surefit.objective.kinds import RowObjective
-from surefit.report import answers, wording
+from surefit.report import answers, terms, wording
 from surefit.report.extras import evidence_of, extras
 from surefit.report.listings import LONGEST_NAME, Listing, Row, listing, probability
 from surefit.results.evidence import Evidence
@@ -43,17 +43,26 @@ def _templates() -> Environment:
     return environment
 
 
-def _picture(draw: Callable[[Any], object], frame: Frame) -> str:
-    """A plot as the address of an SVG image, whose text the browser sets in its own fonts."""
-    import matplotlib.style
+def _figure(frame: Frame | None) -> Any:
+    """With no frame it is half a page wide, and its margins fit its labels."""
     from matplotlib.figure import Figure
 
+    if frame is None:
+        return Figure(figsize=HALF, layout="constrained")
     size, left, right = frame
+    figure = Figure(figsize=size)
+    figure.subplots_adjust(left=left, right=right, bottom=0.5 / size[1], top=1 - 0.3 / size[1])
+    return figure
+
+
+def _picture(draw: Callable[[Any], object], frame: Frame | None) -> str:
+    """A plot as the address of an SVG image, whose text the browser sets in its own fonts."""
+    import matplotlib.style
+
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "surefit"}
     with matplotlib.style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure, stream = Figure(figsize=size), io.BytesIO()
-        figure.subplots_adjust(left=left, right=right, bottom=0.5 / size[1], top=1 - 0.3 / size[1])
+        figure, stream = _figure(frame), io.BytesIO()
         draw(figure.add_subplot())
         figure.savefig(stream, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(stream.getvalue()).decode()
@@ -63,25 +72,25 @@ def _kinds(model: Fit) -> list[str]:
     """The plots that have something to show."""
     path, curve = model.path, model.curve
     has_path = path is not None and len(path) > 1
-    has_rows = path is not None and isinstance(path.objective, RowObjective)
+    has_rows = model.assessment is not None and isinstance(model.assessment.objective, RowObjective)
     possible = {
         "coefficients": has_path,
         "risk": has_path if curve is None else len(curve.lambdas) > 1,
         "residuals": has_rows,
-        **dict.fromkeys(model.distribution.plots, has_rows and model.coef.any()),
+        **dict.fromkeys(model.distribution.plots, has_rows and not model.is_empty),
     }
     return [kind for kind, is_possible in possible.items() if is_possible]
 
 
 def _common(model: Fit, most: int, level: float, evidence: Evidence | None) -> dict[str, Any]:
-    is_empty = not model.coef.any()
+    is_empty = model.is_empty
     return {
         "headline": wording.headline(model),
         "cautions": wording.cautions(model),
         "performance": answers.performance_listing(model.performance, model.distribution, is_empty),
-        "predictors": answers.predictors_listing(model, most, level, evidence),
+        "predictors": terms.what_matters(model, most, level, evidence),
         "data": wording.data_facts(model),
-        "choice": wording.choice_facts(model),
+        "choice": terms.choice_facts(model),
     }
 
 
@@ -99,6 +108,14 @@ def _pictures(model: Fit, table: Intervals | str | None) -> dict[str, list[str]]
         frames = ((10, height), 0.18, 0.97), ((5.4, height), 0.29, 0.98)
         pictures["intervals"] = [_picture(draw, one) for one in frames]
     return pictures
+
+
+def _effects(model: Fit) -> list[tuple[str, str]]:
+    """The name and picture of each important term, if shapes were sought."""
+    from surefit.report.effects import MOST_PANELS, draw_term
+
+    names = [one.name for one in terms.ranked(model)[: MOST_PANELS + 1]] if model.shapes else []
+    return [(name, _picture(partial(draw_term, model, name), None)) for name in names]
 
 
 def _drifts(model: Fit) -> Listing | None:
@@ -126,6 +143,7 @@ def render(model: Fit, inference: bool | None, stability: bool | None, level: fl
         **context,
         model=model,
         pictures=_pictures(model, parts.inference),
+        effects=_effects(model),
         penalty=wording.penalty_name(model),
         size=wording.size(model),
         criterion=model.lam and model.criterion and wording.criterion_title(model.criterion),

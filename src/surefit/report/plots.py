@@ -10,7 +10,7 @@ from surefit.arrays import Floats
 from surefit.checks import as_count
 from surefit.errors import InputError, unknown
 from surefit.families import Family
-from surefit.report import diagnostics, held_out, style
+from surefit.report import diagnostics, effects, held_out, style
 from surefit.report.extras import quick_inference
 from surefit.report.style import BLUE, FAINT, GREEN, INK, LITERAL, MUTED, ORANGE, SMALL
 from surefit.report.wording import criterion_title, measure_name, printable
@@ -236,6 +236,7 @@ MODEL_PLOTS: dict[str, Callable[[Fit, Axes | None], Axes]] = {
     "df": lambda model, ax: degrees_of_freedom(
         _path_of(model), _curve_of(model, True), model.lam, ax
     ),
+    "effects": effects.effects,
     "comparison": comparison,
     "intervals": lambda model, ax: draw_intervals(quick_inference(model), ax),
     "mfdr": lambda model, ax: false_discoveries(_path_of(model), model.lam, ax),

@@ -11,8 +11,9 @@ from typing import Any
 from rich.cells import cell_len
 
 from surefit.checks import as_count
+from surefit.errors import InputError
 from surefit.performance.estimates import Performance
-from surefit.report import answers, wording
+from surefit.report import answers, terms, wording
 from surefit.report.extras import evidence_of, extras
 from surefit.report.listings import Listing, Row, listing
 from surefit.report.wording import printable
@@ -68,17 +69,15 @@ def as_text(shown: Listing) -> Text:
 def summarize(
     model: Fit, most: int | None, inference: bool | None, stability: bool | None, level: float
 ) -> Text:
-    parts, is_empty = extras(model, inference, stability, level), not model.coef.any()
+    parts, is_empty = extras(model, inference, stability, level), model.is_empty
     most = None if most is None else as_count("most", most, 0)
     sections = [
         wording.headline(model),
         *(_entry("Caution", one) for one in wording.cautions(model)),
         as_text(answers.performance_listing(model.performance, model.distribution, is_empty)),
-        as_text(
-            answers.predictors_listing(model, most, level, evidence_of(model, parts.inference))
-        ),
+        as_text(terms.what_matters(model, most, level, evidence_of(model, parts.inference))),
         _section("The data", starmap(_entry, wording.data_facts(model))),
-        _section("How it was chosen", starmap(_entry, wording.choice_facts(model))),
+        _section("How it was chosen", starmap(_entry, terms.choice_facts(model))),
     ]
     for label, part in ("No intervals", parts.inference), ("No stability", parts.stability):
         if part is not None:
@@ -132,6 +131,11 @@ def as_json_text(
         "notes": model.source.notes,
         **_measures(model.performance),
     }
+    if model.shapes is not None:
+        record["shapes"] = vars(model.shapes)
+        record["terms"] = {one.name: terms.importance(model, one) for one in terms.ranked(model)}
+    if not model.is_linear:
+        record["selected"] = list(record["terms"])
     if found := model.figures.evidence:
         names = (model.names[j] for j in found.columns)
         record["q_values"] = dict(zip(names, found.q_value, strict=True))
@@ -162,6 +166,8 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 
 
 def coefficients_csv(model: Fit) -> str:
+    if model.tables:
+        raise InputError("Coefficients do not describe a model with curves. Use --save instead.")
     effects = (model.coef * model.scales).tolist()
     rows = zip(model.names, model.coef.tolist(), effects, strict=True)
     intercept = [("(intercept)", model.intercept, None)] * model.distribution.has_intercept

@@ -96,15 +96,24 @@ def description(model: Fit) -> str:
 
 
 def penalty_name(model: Fit) -> str:
+    if not model.is_linear:
+        has_pairs = any(len(table.axes) == 2 for table in model.tables)
+        return "Curves and pairs" if has_pairs else "Curves" if model.tables else "Straight lines"
     is_plain = model.penalty.is_zero
     return model.distribution.words.unpenalized if is_plain else str(model.penalty)
+
+
+def term_counts(model: Fit) -> list[str]:
+    pairs = sum(len(term.axes) == 2 for term in model.terms)
+    return [counted(len(model.terms) - pairs, "predictor"), *[counted(pairs, "pair")] * bool(pairs)]
 
 
 def size(model: Fit) -> str:
     """Of the model, and of its data."""
     used, p = np.count_nonzero(model.coef), len(model.coef)
     share = f"{used:,} of " if used < p or (model.penalty.selects and model.lam) else ""
-    parts = [share + counted(p, "predictor"), counted(model.n_rows, "row")]
+    terms = [share + counted(p, "predictor")] if model.is_linear else term_counts(model)
+    parts = [*terms, counted(model.n_rows, "row")]
     if (total := model.distribution.words.total) and model.y_total is not None:
         parts.append(counted(round(model.y_total), total))
     return ", ".join(parts)
@@ -205,6 +214,8 @@ def data_facts(model: Fit) -> list[tuple[str, str]]:
 
 def choice_facts(model: Fit) -> list[tuple[str, str]]:
     """The same."""
+    if not model.is_linear:
+        return []
     is_penalized, forced = not model.penalty.is_zero, [model.names[j] for j in model.forced]
     spread = f" (standard error {number(model.df_se, 2)})" if model.df_se >= 0.05 else ""
     variance = f"{number(model.noise_variance)}, as given" * (model.noise_method == "given")

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from surefit.additive.search import gain_from_curves
 from surefit.arrays import Floats, MaybeUndefined
 from surefit.errors import InputError
 from surefit.families import GLM
@@ -17,7 +19,7 @@ from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, with_rows, with_structure
 from surefit.penalties import SavedPenalty
 from surefit.performance.estimates import Performance, from_training_error, performance_of
-from surefit.performance.held_out import LATER, HeldOut, held_out
+from surefit.performance.held_out import LATER, HeldOut, by_refits, by_repeating, held_out
 from surefit.performance.spread import Spread, spread_of
 from surefit.results.evidence import Evidence, quick_evidence
 from surefit.selection.tuning import Tuning
@@ -27,7 +29,7 @@ from surefit.solvers.solution import Solution
 from surefit.threads import serial_blas
 
 MOST_DRIFTS = 20  # of the largest effects are checked for proportional hazards
-BY_PREDICTOR = {"evidence", "rival", "drifts"}  # which can take longer than the fit
+BY_PREDICTOR = {"evidence", "rival", "drifts", "curves_gain"}  # which can take longer than the fit
 STAMP = 32  # rows and columns of X that show whether it has been overwritten
 
 
@@ -53,6 +55,7 @@ class Figures:
     log_likelihood: MaybeUndefined = np.nan
     mfdr: float | None = None
     mfdr_is_trusted: bool = True
+    curves_gain: float | None = None  # the share of the error that curves would clearly save
 
 
 def stamp_of(objective: Objective) -> bytes:
@@ -76,6 +79,7 @@ class Assessment:
     stamp: bytes
     again: Callable[[Objective], Solution] | None = None  # how lambda was chosen, if it was
     sparse: tuple[Procedure, float] | None = None  # the best candidate that selects
+    is_order_guessed: bool = False  # then it shapes the figures, and no choice
 
     def rows(self, purpose: str) -> RowObjective:
         """The objective, or an error that says that `purpose` needs the rows as they were."""
@@ -104,17 +108,36 @@ class Assessment:
         used = point.columns[active], point.coef[:, active], point.levels
         return np.asarray(self.rows(purpose).predictors(*used)[0])
 
+    def holding_out(self, objective: RowObjective) -> HeldOut:
+        """On its own rows, which may have been given another structure."""
+        return held_out(objective, self.procedure, self.solution, self.df, self.tuning)
+
     @cached_property
     @serial_blas()
     def held_out(self) -> HeldOut:
-        objective = self.rows("Holding rows out")
-        return held_out(objective, self.procedure, self.solution, self.df, self.tuning)
+        return self.holding_out(self.rows("Holding rows out"))
+
+    def repeated(self, folds: Any, seed: int) -> HeldOut:
+        """From repeats of the whole fit."""
+        objective = self.rows("Validation")
+        if self.again is None:
+            return by_refits(objective, self.procedure, self.solution.lambdas, folds, seed)
+        return by_repeating(objective, self.again, folds, seed)
+
+    @cached_property
+    @serial_blas()
+    def curves_gain(self) -> float | None:
+        with suppress(InputError):
+            objective = self.rows("It")
+            given = with_structure(objective, order=None) if self.is_order_guessed else objective
+            return gain_from_curves(given, self.solution, self.tuning.seed)
+        return None
 
     def _interleaved(self) -> float | None:
         if self.held_out.kind != LATER:
             return None
         unordered = with_structure(self.rows("It"), order=None)
-        held = held_out(unordered, self.procedure, self.solution, self.df, self.tuning)
+        held = self.holding_out(unordered)
         return next(iter(performance_of(held).values()), None)
 
     @cached_property

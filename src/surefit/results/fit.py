@@ -7,6 +7,8 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 
+from surefit.additive.stages import predictor
+from surefit.additive.tables import Sum
 from surefit.arrays import Floats, MaybeInfinite, SavedAs
 from surefit.design.extent import Extent
 from surefit.errors import InputError
@@ -34,6 +36,14 @@ from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
 
 UNSAVED = SavedAs(None, lambda _: None, lambda _: None)
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """What a search for shapes found: for straight lines, curves, and any pairs."""
+
+    errors: tuple[MaybeInfinite, ...]  # the held-out mean deviance of each alone
+    weights: tuple[float, ...]  # in the model; all 0 if it is the linear fit
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -72,10 +82,21 @@ class Fit(Predictor):
     curve: Curve | None = None
     comparison: tuple[Candidate, ...] = ()
     cautions: tuple[str, ...] = ()
+    shapes: Shapes | None = None
 
     kept: Figures = field(default_factory=Figures)  # once the data are gone
     path: Annotated[SolvedPath | None, UNSAVED] = None
     assessment: Annotated[Assessment | None, UNSAVED] = None
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it is one penalty's solution, and not an average that may have curves."""
+        return self.shapes is None or not any(self.shapes.weights)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether it uses no predictor."""
+        return not (self.tables or self.coef.any())
 
     @property
     def figures(self) -> Figures | Assessment:
@@ -125,6 +146,11 @@ class Fit(Predictor):
 
     def training(self, purpose: str) -> SolvedPath:
         """`path`, or the same error."""
+        if not self.is_linear:
+            raise InputError(
+                f"{purpose} is for a linear model, and this one has curves or pairs. Fit one with "
+                'terms="linear".'
+            )
         self.assessed(purpose)
         assert self.path is not None
         return self.path
@@ -169,9 +195,7 @@ def frequencies(fit: Fit, pairs: int = 50, seed: int = 0) -> Frequencies:
 
 def training_predictor(fit: Predictor, rows: Rows) -> Floats:
     """(n,) the linear predictor, offset included. It means nothing for a row of weight 0."""
-    used = np.flatnonzero(fit.coef)
-    linear = rows.matrix.fitted(used, fit.coef[None, used])[0] / rows.matrix.root_weights
-    return np.asarray(linear + fit.intercept + rows.offset)
+    return predictor(rows.matrix, Sum(fit.intercept, fit.coef, fit.tables)) + rows.offset
 
 
 def _chosen_again(again: Callable[[Objective], Choice], objective: Objective) -> Solution:
@@ -202,7 +226,11 @@ def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
         fit = replace(
             fit, risk=risk, risk_se=se, risk_criterion=curve.criterion, measure=curve.measure
         )
-    fit = fit.repeating(partial(_chosen_again, choice.again), sparse=_best_sparse(fit, choice))
+    fit = fit.repeating(
+        partial(_chosen_again, choice.again),
+        sparse=_best_sparse(fit, choice),
+        is_order_guessed=choice.is_order_guessed,
+    )
     return replace(
         fit,
         criterion=curve.criterion,
@@ -253,6 +281,7 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
         noise_variance=noise.variance * objective.mean_weight,
         noise_method=noise.method,
         scales=path.scales,
+        means=objective.center.copy(),
         extent=Extent.of(objective, coef),
         training_error=max(float(point.errors[0]), 0.0),
         null_error=objective.null_error,

@@ -1,18 +1,21 @@
 """What a model needs in order to predict."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from surefit.additive.tables import Table, evaluated
 from surefit.arrays import Floats
 from surefit.checks import as_positive
 from surefit.design.dataset import Source
 from surefit.design.extent import Extent
-from surefit.design.matching import new_offset, new_strata, new_terms
+from surefit.design.matching import new_cells, new_offset, new_strata, new_terms
 from surefit.errors import InputError
 from surefit.families import FAMILIES, SavedFamily
 from surefit.families.baseline import Baseline, Prognosis
+from surefit.results.terms import Contributions, Term, terms_of
 
 # Beyond this, exp of a linear predictor is infinite or 0.
 LARGEST_EXPONENT = 700
@@ -30,6 +33,16 @@ class Predictor:
     source: Source
     baselines: tuple[Baseline, ...] = ()  # for Cox: one for each of `source.stratum_labels`, or one
     extent: Extent | None = None  # of the training rows, to warn of new ones far outside
+    tables: tuple[Table, ...] = ()  # curves and pairs, which add to the linear predictor
+    means: Floats | None = None  # (p,) of the training rows; version 1 did not save them
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The parts of the linear predictor: one for each predictor in use, and each pair."""
+        if self.coef.ndim > 1:
+            raise InputError(f"Terms are for a model of one outcome, and this is {self.family}.")
+        means = np.zeros(len(self.coef)) if self.means is None else self.means
+        return terms_of(self.coef, means, self.tables, self.names, self.source.encoding)
 
     @property
     def family(self) -> str:
@@ -84,12 +97,46 @@ class Predictor:
         self, X: Any, offset: Any = None, *, exposure: Any = None, missing: str | None = None,
         unseen: str | None = None,
     ) -> Floats:  # fmt: skip
-        """X coef + intercept + offset. The arguments are those of `predict`."""
-        eta = new_terms(self.source, len(self.coef), X, missing, unseen, self.extent) @ self.coef
+        """X coef + intercept + offset, and any curves. The arguments are those of `predict`."""
+        values = new_terms(self.source, len(self.coef), X, missing, unseen, self.extent)
+        eta = values @ self.coef
+        if self.tables:
+            eta = sum(evaluated(self.tables, new_cells(values)), eta)
         shift = new_offset(
             self.source, self.has_offset, X, len(eta), offset=offset, exposure=exposure
         )
         return np.asarray(eta + self.intercept + shift)
+
+    def contributions(
+        self, X: Any, *, missing: str | None = None, unseen: str | None = None
+    ) -> Contributions:
+        """What each term adds to each row's linear predictor, beside an average training row's.
+
+        Parameters
+        ----------
+        X, missing, unseen
+            As in `predict`.
+
+        Returns
+        -------
+        Contributions
+            A dict from each term's name to its (n,) shares. These, its `base` and any offset sum to
+            the linear predictor.
+
+        Examples
+        --------
+        >>> import surefit as sf
+        >>> found = sf.fit([[0], [1], [2]], [1, 3, 5], "none").contributions([[3]])
+        >>> round(found.base, 6), found["x0"].round(6).tolist()
+        (3.0, [4.0])
+        """
+        terms = self.terms
+        values = new_terms(self.source, len(self.coef), X, missing, unseen, self.extent)
+        blank, cells = values @ np.zeros(len(self.coef)), new_cells(values)  # NaN in a dropped row
+        found = Contributions({term.name: term.at(cells) + blank for term in terms})
+        found.base = self.intercept + (0.0 if self.means is None else float(self.means @ self.coef))
+        found.n_rows = len(blank)
+        return found
 
     def require(self, prediction: str, what: str) -> None:
         """Refuse `what` unless the family offers that kind of prediction."""

@@ -93,6 +93,24 @@ def _figure_faults(fit: Fit) -> dict[str, Any]:
     }
 
 
+def _shape_faults(fit: Fit) -> dict[str, Any]:
+    design, p = fit.source.encoding, len(fit.names)
+    groups, means = design.groups if design else (), np.zeros(p) if fit.means is None else fit.means
+    return {
+        "means must have a number for each term": means.shape != (p,)
+        or not np.isfinite(means).all(),
+        "an axis is not a number or a category of the model": not all(
+            0 <= axis.columns[0] < p if axis.knots else axis.columns in groups
+            for table in fit.tables
+            for axis in table.axes
+        ),
+        "a table's values must be finite": not all(
+            np.isfinite([*table.values, table.size]).all() for table in fit.tables
+        ),
+        "a model with tables has shapes": fit.tables and fit.is_linear,
+    }
+
+
 def _faults(fit: Fit) -> dict[str, Any]:
     """What must hold between the fields, and whether it fails."""
     source, family, curve = fit.source, fit.distribution, fit.curve
@@ -109,36 +127,40 @@ def _faults(fit: Fit) -> dict[str, Any]:
         fit.risk_se,
     ]
     strata = max(len(set(source.stratum_labels)), 1) * ("survival" in family.predictions)
-    return {
-        "names, coef and scales must have one entry for each term": not (
-            0 < len(fit.names) == len(fit.coef) == len(fit.scales) == len(set(fit.names))
-        ),
-        "a figure is out of range": not (
-            np.isfinite([*figures, *(design.means if design else ())]).all()
-            and min(sizes) >= 0
-            and fit.mean_weight > 0
-            and 0 < fit.n_rows < 2**63
-            and 0 <= (fit.mfdr or 0) <= 1
-        ),
-        "the encoding does not give the model's names": design
-        and (design.names, len(design.means)) != (fit.names, len(fit.coef)),
-        "the lists of the curve differ in length": curve and len(_lengths(curve)) > 1,
-        "the curve has no lambdas": curve
-        and not (len(curve.lambdas) and (curve.lambdas >= 0).all()),
-        "a measure does not suit the family": {fit.measure, (curve or fit).measure}
-        - {one.name for one in family.measures},
-        "the classes do not suit the family": not len(classes)
-        == len(set(classes))
-        == family.n_classes,
-        "a Cox model has a baseline for each stratum, and any other none": len(fit.baselines)
-        != strata,
-        "a baseline's times and hazard must rise from 0, and have one length": not all(
-            len(one.times) == len(one.hazard)
-            and (np.diff([one.times, one.hazard], prepend=0) >= 0).all()
-            and np.isfinite([*one.hazard, one.reference]).all()
-            for one in fit.baselines
-        ),
-    } | _figure_faults(fit)
+    return (
+        {
+            "names, coef and scales must have one entry for each term": not (
+                0 < len(fit.names) == len(fit.coef) == len(fit.scales) == len(set(fit.names))
+            ),
+            "a figure is out of range": not (
+                np.isfinite([*figures, *(design.means if design else ())]).all()
+                and min(sizes) >= 0
+                and fit.mean_weight > 0
+                and 0 < fit.n_rows < 2**63
+                and 0 <= (fit.mfdr or 0) <= 1
+            ),
+            "the encoding does not give the model's names": design
+            and (design.names, len(design.means)) != (fit.names, len(fit.coef)),
+            "the lists of the curve differ in length": curve and len(_lengths(curve)) > 1,
+            "the curve has no lambdas": curve
+            and not (len(curve.lambdas) and (curve.lambdas >= 0).all()),
+            "a measure does not suit the family": {fit.measure, (curve or fit).measure}
+            - {one.name for one in family.measures},
+            "the classes do not suit the family": not len(classes)
+            == len(set(classes))
+            == family.n_classes,
+            "a Cox model has a baseline for each stratum, and any other none": len(fit.baselines)
+            != strata,
+            "a baseline's times and hazard must rise from 0, and have one length": not all(
+                len(one.times) == len(one.hazard)
+                and (np.diff([one.times, one.hazard], prepend=0) >= 0).all()
+                and np.isfinite([*one.hazard, one.reference]).all()
+                for one in fit.baselines
+            ),
+        }
+        | _figure_faults(fit)
+        | _shape_faults(fit)
+    )
 
 
 def read_fit(file: str | os.PathLike[str]) -> Fit:

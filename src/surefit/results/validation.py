@@ -14,7 +14,6 @@ from surefit.design.matching import new_terms
 from surefit.errors import InputError, unknown
 from surefit.families import GLM, Family
 from surefit.performance.estimates import Calibration, Performance, calibration_of, performance_of
-from surefit.performance.held_out import by_refits, by_repeating
 from surefit.results.fit import Fit
 from surefit.selection.constants import FOLDS
 from surefit.threads import serial_blas
@@ -36,10 +35,7 @@ def validate(fit: Fit, folds: Any, seed: int) -> Validated:
     objective, seed = own.rows("Validation"), as_count("seed", seed, 0)
     if folds is None:
         folds = FOLDS if isinstance(own.tuning.folds, Integral) else own.tuning.folds
-    if own.again is None:
-        held = by_refits(objective, own.procedure, own.solution.lambdas, folds, seed)
-    else:
-        held = by_repeating(objective, own.again, folds, seed)
+    held = own.repeated(folds, seed)
     pooled, n = held.pooled(), len(objective.response)
     sums, counts = (np.bincount(pooled.rows, pooled.counts * one, n) for one in (pooled.eta, 1))
     eta = sums / np.where(counts > 0, counts, np.nan)

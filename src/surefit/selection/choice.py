@@ -64,6 +64,7 @@ class Choice:
     comparison: tuple[Candidate, ...]
     reason: str  # why this one, in words
     again: Callable[[Objective], "Choice"]  # the whole search, on other rows
+    is_order_guessed: bool = False  # the objective's rows only seem to be in time
 
 
 @dataclass(frozen=True, eq=False)
@@ -281,9 +282,8 @@ def _with_order(choice: Choice) -> Choice:
         return choice
     if objective.family.n_outputs > 1 or not follows_row_order(objective, point):
         return choice
-    return replace(
-        choice, objective=with_structure(objective, order=np.arange(float(len(objective.response))))
-    )
+    ordered = with_structure(objective, order=np.arange(float(len(objective.response))))
+    return replace(choice, objective=ordered, is_order_guessed=True)
 
 
 def choose(
