@@ -163,7 +163,7 @@ def test_every_form_of_a_survival_response_gives_one_fit():
 @pytest.mark.parametrize(
     ("y", "options", "message"),
     [
-        (np.array(list("xyz") * 50), {}, "3 classes"),
+        (np.array(list("xyz") * 50), {"family": "binomial"}, "3 classes"),
         (np.arange(N) % 3, {"family": "binomial"}, "3 classes"),
         (np.ones(N), {"family": "binomial"}, "1 class"),
         (np.arange(N) - 1, {"family": "poisson"}, "-1 at row 0.*negative"),

@@ -10,10 +10,12 @@ from .model import Path as Path
 from .model import load as load
 from .penalties import MCP as MCP
 from .penalties import SCAD as SCAD
+from .penalties import Adaptive as Adaptive
 from .penalties import ElasticNet as ElasticNet
 from .penalties import Lasso as Lasso
 from .penalties import LeastSquares as LeastSquares
 from .penalties import Penalty as Penalty
+from .penalties import Relaxed as Relaxed
 from .penalties import Ridge as Ridge
 from .performance.estimates import Performance as Performance
 from .selection.blackbox import sure as sure

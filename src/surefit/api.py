@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from surefit.design.dataset import Dataset, Source, prepare
+from surefit.design.groups import term_groups
+from surefit.design.outcome import described
 from surefit.design.roles import checked
 from surefit.design.shapes import is_linear, request_of, with_signs
 from surefit.design.table import counted
@@ -18,7 +20,7 @@ from surefit.model import Model, Path
 from surefit.objective.base import Objective
 from surefit.objective.copies import without_copies
 from surefit.objective.moments import SampleMoments
-from surefit.objective.rows import as_options, as_rows
+from surefit.objective.rows import Options, as_options, as_rows, with_groups
 from surefit.objective.standardize import from_moments, reweighted, standardize
 from surefit.options import (
     DataOptions,
@@ -37,6 +39,7 @@ from surefit.selection.choice import choose
 from surefit.selection.tuning import as_tuning
 from surefit.solvers.grid import as_grid_request
 from surefit.solvers.procedure import Procedure
+from surefit.solvers.two_stage import procedure_for
 from surefit.threads import serial_blas
 
 
@@ -54,16 +57,21 @@ def _dataset(
 def _objective(dataset: Dataset, data: DataOptions, path: PathOptions) -> tuple[Objective, Source]:
     family = with_ties(dataset.family, data.ties)
     outcome = family.read(dataset.y, dataset.strata)
-    classes = dataset.source.classes or outcome.classes
-    source = replace(dataset.source, classes=classes, stratum_labels=outcome.stratum_labels)
+    family, source = family.sized(outcome), described(dataset, outcome)
     factors = dataset.by_term("penalty_factors", path.penalty_factors, 1.0)
     given = factors, dataset.bounds(path.bounds), path.standardize, path.fit_intercept
+
+    def options_for(p: int) -> tuple[Options, Source]:
+        names = term_groups(path.penalty_groups, p, source.encoding, dataset.predictors)
+        options = as_options(p, *given, path.tol, path.max_size)
+        return with_groups(options, names, family.n_outputs), replace(source, groups=names)
+
     if isinstance(dataset.X, SampleMoments):
-        options = as_options(len(dataset.X.means) - 1, *given, path.tol, path.max_size)
+        options, source = options_for(len(dataset.X.means) - 1)
         return from_moments(dataset.X, options), source
     vectors = dataset.weights, dataset.offset, dataset.counts, dataset.clusters, dataset.order
     rows = as_rows(dataset.X, outcome.y, *vectors)
-    options = as_options(rows.matrix.shape[1], *given, path.tol, path.max_size)
+    options, source = options_for(rows.matrix.shape[1])
     objective = standardize(rows, options, family, outcome)
     if (weights := without_copies(objective)) is None:
         return objective, source
@@ -80,7 +88,7 @@ def _procedures(penalty: Any, gamma: Any) -> list[Procedure] | None:
         return None
     given = [MCP()] if is_auto else penalty if isinstance(penalty, list | tuple) else [penalty]
     procedures = [
-        one if isinstance(one, Procedure) else Procedure(as_penalty(one)) for one in given
+        one if isinstance(one, Procedure) else procedure_for(as_penalty(one)) for one in given
     ]
     gammas = np.ravel(gamma).tolist()
     if not procedures or not gammas:
@@ -116,7 +124,7 @@ def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options:
     y : array or str
         The n responses, or with a frame their column. For Cox, two columns: time and event.
     penalty : str or Penalty, default "lasso"
-        "lasso", "ridge", "elasticnet", "mcp", "scad" or "none".
+        "lasso", "ridge", "elasticnet", "mcp", "scad", "relaxed", "adaptive" or "none".
     {options}
 
     Returns
@@ -191,6 +199,11 @@ def fit(
     tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
     shapes = request_of(dataset, allowed)
     objective, source = _objective(dataset, data, with_signs(dataset, path, shapes))
+    if has_shapes and objective.has_blocks:
+        raise InputError(
+            f"terms={allowed.terms!r} does not go with penalty_groups, several classes or several "
+            "responses. Leave it out."
+        )
     choice = choose(objective, procedures, request, tuning)
     fitted = chosen(
         Path(choice.procedure, choice.objective, choice.solution, source), choice, tuning

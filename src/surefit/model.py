@@ -33,9 +33,13 @@ class Model(Fit):
 
     Attributes
     ----------
-    coef : ndarray of shape (p,)
-        The coefficients, on your scale.
-    intercept : float
+    coef : ndarray of shape (p,) or (K, p)
+        The coefficients, on your scale: with K classes or responses, a row for each.
+    intercept : float, or ndarray of shape (K,)
+    outputs : tuple of str
+        The class or response of each of those rows; empty if there is only one.
+    is_selected : ndarray of shape (p,)
+        Whether each predictor is in the model.
     tables, terms, shapes, is_linear, is_empty
         With curves or pairs: their knots and values, which add to X coef; every part of the model
         by name; and what the search for them found. `penalty`, `lam`, the certificate and the
@@ -61,7 +65,7 @@ class Model(Fit):
     family : str
         The name of the family; `distribution` is the `Family` itself.
     classes : tuple
-        A binomial model's two labels. It predicts the probability of the second.
+        The labels of the response. A binomial model predicts the probability of the second.
     ties, baselines
         A Cox model's rule for tied times, and the baseline hazard of each stratum.
     has_offset : bool
@@ -132,7 +136,7 @@ class Model(Fit):
             return (
                 f"<Model {self.family}: {', '.join(wording.term_counts(self))}, df {self.df:.1f}>"
             )
-        size = f"{np.count_nonzero(self.coef):,} of {len(self.coef):,} predictors, df {self.df:.1f}"
+        size = f"{self.is_selected.sum():,} of {len(self.names):,} predictors, df {self.df:.1f}"
         family = "" if self.distribution.is_quadratic else f"{self.family} "
         return f"<Model {family}{self.penalty} at lambda {self.lam:.4g}: {size}>"
 
@@ -359,8 +363,8 @@ class Path(SolvedPath):
     ----------
     lambdas : ndarray of shape (L,)
     coef, sparse_coef : ndarray or sparse array of shape (L, p)
-        The coefficients, on your scale.
-    intercept : ndarray of shape (L,)
+        The coefficients, on your scale. With K classes or responses, (L, K, p) and (L, K p).
+    intercept : ndarray of shape (L,) or (L, K)
     names : tuple of str
         The name of each coefficient.
     scales : ndarray of shape (p,)

@@ -37,9 +37,10 @@ class DataOptions:
     """What the data mean."""
 
     family: Any = option(
-        None, NAME, "str or Family", "gaussian, binomial, poisson or cox.",
-        "By default a y of two labels, Booleans or 0 and 1 is binomial, the names of two columns "
-        "are Cox, and anything else is Gaussian.",
+        None, NAME, "str or Family", "gaussian, binomial, multinomial, poisson or cox.",
+        "By default a y of two labels, Booleans or 0 and 1 is binomial, more labels are "
+        "multinomial, the names of two columns are Cox, and anything else is Gaussian, which may "
+        "have several columns.",
     )  # fmt: skip
     positive_class: Any = option(
         None, Flag("LABEL"), "label", "The class that is modelled; for Cox, the event's label.",
@@ -108,7 +109,12 @@ class PathOptions:
     )  # fmt: skip
     penalty_factors: Any = option(
         None, Flag("NAME=X", list), "array or dict",
-        "Multiply lambda for each predictor; 0 leaves it unpenalized.",
+        "Multiply lambda for each predictor; 0 leaves it unpenalized, and inf leaves it out.",
+    )  # fmt: skip
+    penalty_groups: Any = option(
+        None, Flag("NAME=GROUP", list), "array, dict or str",
+        "Predictors to select together; 'columns' takes each categorical column whole.",
+        "A label for each predictor, or a dict from each group to its predictors.",
     )  # fmt: skip
     bounds: Any = option(
         None, None, "tuple", "(lower, upper) limits on the coefficients, which must include 0.",

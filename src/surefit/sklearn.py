@@ -6,6 +6,7 @@ from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -16,10 +17,11 @@ from surefit.api import fit
 from surefit.arrays import Floats
 from surefit.checks import as_nonnegative
 from surefit.design.encoding import Column, Design
+from surefit.design.groups import term_groups
 from surefit.design.shapes import by_position
 from surefit.design.vectors import by_label
 from surefit.errors import InputError
-from surefit.families import Logit
+from surefit.families import for_classes
 from surefit.model import Model
 from surefit.options import PathOptions, ShapeOptions, TuningOptions, declared, taken, takes
 
@@ -34,7 +36,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
     model_: Model
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, family: str, columns: Any) -> Model:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, family: Any, columns: Any) -> Model:
         """`columns` are the labels of the frame that X was, or None."""
         if isinstance(sample_weight, Real):
             sample_weight = np.full(len(y), sample_weight)
@@ -55,6 +57,11 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             limits = zip(sides, (-np.inf, np.inf), strict=True)
             options["bounds"] = tuple(by_label("bounds", *limit, names) for limit in limits)
         options |= vars(by_position(taken(ShapeOptions, options), names))
+        if names is not None and options["penalty_groups"] is not None:
+            design = Design(tuple(map(Column, names)), np.zeros(len(names)))
+            options["penalty_groups"] = term_groups(
+                options["penalty_groups"], len(names), design, names
+            )
         model = fit(X, y, family=family, weights=weights, folds=folds, seed=seed, **options)
         if hasattr(self, "feature_names_in_"):
             model = _named(model, self.feature_names_in_, weights @ X / weights.sum())
@@ -66,7 +73,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _linear_predictor(self, X: Any) -> Floats:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **_ACCEPTED)
-        eta, tables = np.asarray(X @ np.ravel(self.coef_) + self.intercept_), self.model_.tables
+        slopes = self.coef_.reshape(self.model_.coef.shape)
+        eta, tables = np.asarray(X @ slopes.T + self.intercept_), self.model_.tables
         return sum(evaluated(tables, cells_of(X)), eta) if tables else eta
 
     def __sklearn_tags__(self) -> Any:
@@ -134,18 +142,17 @@ class SureRegressor(RegressorMixin, _Estimator):  # type: ignore[misc]
 
 
 class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
-    """Penalized logistic regression for two classes, tuned by stratified cross-validation.
+    """Penalized logistic regression: binomial for two classes, and multinomial for more.
 
-    The parameters are those of `SureRegressor`, with `measure` in place of `noise_variance`. For
-    more classes, wrap it in `OneVsRestClassifier`.
+    The parameters are those of `SureRegressor`, with `measure` in place of `noise_variance`.
 
     Attributes
     ----------
     classes_ : ndarray
-        The two labels. The model is of the log odds of the second.
-    coef_ : ndarray of shape (1, n_features)
+        The labels. With two, the model is of the log odds of the second.
+    coef_ : ndarray of shape (1, n_features), or (n_classes, n_features) for more than two
         The coefficients, on the scale of X.
-    intercept_ : ndarray of shape (1,)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
     penalty_, lambda_, df_, risk_, model_
         As in `SureRegressor`.
 
@@ -186,36 +193,28 @@ class SureClassifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         X, y = validate_data(self, X, y, **_ACCEPTED)
         check_classification_targets(y)
         classes = np.unique(y)
-        if len(classes) > 2:
-            raise InputError(
-                f"Only binary classification is supported. y has {len(classes)} classes; wrap the "
-                "estimator in OneVsRestClassifier."
-            )
-        model = self._fit(X, y, sample_weight, "binomial", columns)
+        model = self._fit(X, y, sample_weight, for_classes(len(classes)), columns)
         self.classes_ = classes
-        self.coef_, self.intercept_ = model.coef[None], np.array([model.intercept])
+        self.coef_, self.intercept_ = np.atleast_2d(model.coef), np.atleast_1d(model.intercept)
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds of the second class."""
+        """The log odds of the second class; for more, (n, n_classes) linear predictors."""
         return self._linear_predictor(X)
 
     def predict_proba(self, X: Any) -> Floats:
-        """(n, 2), in the order of `classes_`."""
-        return Logit().mean(np.outer(self.decision_function(X), [-1, 1]))
+        """(n, n_classes), in the order of `classes_`."""
+        return np.exp(self.predict_log_proba(X))
 
     def predict_log_proba(self, X: Any) -> Floats:
-        return np.asarray(-np.logaddexp(0, np.outer(self.decision_function(X), [1, -1])))
+        if (eta := self.decision_function(X)).ndim > 1:
+            return np.asarray(special.log_softmax(eta, axis=1))
+        return np.asarray(-np.logaddexp(0, np.outer(eta, [1, -1])))
 
     def predict(self, X: Any) -> Any:
-        """The likelier class."""
-        is_second = self.decision_function(X) > 0
-        return self.classes_[is_second.astype(np.intp)]
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        """The likeliest class."""
+        eta = self.decision_function(X)
+        return self.classes_[eta.argmax(axis=1) if eta.ndim > 1 else (eta > 0).astype(np.intp)]
 
 
 def _named(model: Model, names: Any, means: Floats) -> Model:

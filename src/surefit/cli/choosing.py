@@ -67,6 +67,8 @@ class Rule:
             return True
         if family := checked(replace(roles, reference=None)).family:
             return not family.is_quadratic
+        if "," in y and not first.match(y):  # several responses
+            return True
         name = first.find(y)
         return bool(family_of_column(first, name).n_classes) or is_zero_or_one(
             numbers_of(first, name)

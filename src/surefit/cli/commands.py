@@ -90,12 +90,18 @@ def _flags(function: Any) -> Any:
 def fit(
     context: typer.Context,
     file: File,
-    target: Annotated[str, _option("COLUMN", "The response; for cox, the time.", "--target", "-t")],
+    target: Annotated[
+        str, _option("COLUMN", "The response, or several; for cox, the time.", "--target", "-t")
+    ],
     event: Annotated[
         str | None, _option("COLUMN", "For cox: 1 for an event, 0 if censored.")
     ] = None,
     penalty: Annotated[
-        Many, _option("NAMES", "auto (default), lasso, ridge, elasticnet, mcp, scad or none.")
+        Many,
+        _option(
+            "NAMES",
+            "auto (default), lasso, ridge, elasticnet, mcp, scad, relaxed, adaptive or none.",
+        ),
     ] = None,
     l1_ratio: Annotated[float | None, _option("NUMBER", "From 0 (all ridge) to 1 (none).")] = None,
     mfdr: Annotated[
@@ -138,6 +144,7 @@ def fit(
             path = values.path_options(taken(PathOptions, options), lower, upper)
             level = as_positive("--level", level, below=1)
             compared = penalties(values.items(penalty), l1_ratio)
+            y: str | tuple[str, ...]
             y, roles = target if event is None else (target, event), taken(DataOptions, options)
             step("Reading")
             text = values.as_written(roles)
@@ -148,6 +155,8 @@ def fit(
                 step(f"Fitting {len(table):,} rows (the first run also compiles the solver)")
             roles = values.data_options(roles, table.match)
             rule = replace(rule, shapes=values.shape_options(rule.shapes, table.match))
+            if event is None and len(targets := values.items([target], table.match)) > 1:
+                y, roles = tuple(targets), replace(roles, family=roles.family or "gaussian")
             is_uneven = data is not table and rule.is_default and sources.is_uneven(table, y, roles)
             model = rule.fit(data, y, compared, is_uneven, **vars(roles), **vars(path))
             step("Validating" if validate else "Writing")

@@ -51,6 +51,8 @@ class CsvPredictor:
 
     @property
     def columns(self) -> list[str]:
+        if self.model.outputs and self.kind != "class":
+            return list(self.model.outputs)
         if self.kind not in OVER_TIME:
             return ["prediction", *["lower", "upper"] * (self.level is not None)]
         return [f"{self.kind}_{time:.15g}" for time in self.options["times"]]

@@ -40,6 +40,18 @@ def by_name(flag: str, given: Sequence[str] | None) -> dict[str, float] | float 
     return {name: _number(flag, text) for name, _, text in pairs} or None
 
 
+def _groups(given: Sequence[str] | None) -> dict[str, list[str]] | str | None:
+    pairs = [text.rpartition("=") for text in items(given, lambda text: text.count("=") == 1)]
+    if len(pairs) == 1 and not pairs[0][1]:
+        return pairs[0][2]
+    groups: dict[str, list[str]] = {}
+    for name, sign, group in pairs:
+        if not sign:
+            raise InputError("--penalty-groups takes NAME=GROUP pairs, or the word columns.")
+        groups.setdefault(group, []).append(name)
+    return groups or None
+
+
 def path_options(
     typed: PathOptions, lower: list[str] | None, upper: list[str] | None
 ) -> PathOptions:
@@ -51,6 +63,7 @@ def path_options(
         gamma=numbers("--gamma", typed.gamma),
         lambdas=numbers("--lambdas", typed.lambdas),
         penalty_factors=factors,
+        penalty_groups=_groups(typed.penalty_groups),
         bounds=(by_name("--lower", lower), by_name("--upper", upper)) if lower or upper else None,
     )
 

@@ -20,9 +20,9 @@ from surefit.design.learning import (
     rows_dropped,
     survey,
 )
-from surefit.design.response import is_binary, is_pair_of_names, is_structured
+from surefit.design.response import has_several, is_binary, is_pair_of_names, is_structured
 from surefit.design.roles import Roles, assign_roles, require_logged_offset, rows_left_out
-from surefit.design.table import Table, as_frame, default_names, of_array
+from surefit.design.table import Table, as_frame, default_names, listed, of_array
 from surefit.design.vectors import (
     are_labels,
     by_label,
@@ -33,7 +33,7 @@ from surefit.design.vectors import (
     times_of,
 )
 from surefit.errors import InputError
-from surefit.families import Binomial, Family, implied_family
+from surefit.families import Binomial, Family, MultiGaussian, implied_family
 from surefit.linalg.dense import is_too_large_to_copy
 from surefit.objective.rows import as_table
 from surefit.options import DataOptions
@@ -67,6 +67,8 @@ class Source:
     stratum_labels: tuple[str, ...] = ()
     exposure: str | None = None  # the column to take it from when predicting
     shifts: tuple[str, ...] = ()  # with an exposure: "exposure", and "offset" if there is one too
+    responses: tuple[str, ...] = ()  # their names, if there are several
+    groups: tuple[str, ...] = ()  # with `penalty_groups`, the name of each term's group
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +203,9 @@ def _dataset(
         design, name, named.get("offset"), table.file, len(table) - len(kept), tuple(roles.notes),
         event, named.get("strata"), classes, exposure=named.get("exposure"), shifts=shifts,
     )  # fmt: skip
+    if response.family.n_outputs > 1 and not classes:
+        names = response.names
+        source = replace(source, response=listed(names), event=None, responses=names)
     clusters = (
         None if data.clusters is None else groups_of(table, "clusters", data.clusters, rows)[1]
     )
@@ -230,6 +235,7 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
         values = sparse.csr_array(values) if getattr(values, "format", "csc") != "csc" else values
         values = X if len(roles.kept) == len(table) and data.trials is None else values[roles.kept]
         return _dataset(table, roles, data, folds, values, None, roles.kept)
+    family = MultiGaussian() if has_several(y, family) else family
     if family is None and not (family := implied_family(y)).n_classes and np.ndim(y) in (1, 2):
         numbers = np.asarray(y)
         is_whole = numbers.dtype.kind in "fiu" and not np.ma.is_masked(y)

@@ -36,7 +36,7 @@ class Extent:
     @classmethod
     def of(cls, objective: Objective, coef: Floats) -> "Extent | None":
         """Of the terms with a coefficient. Moments do not tell it."""
-        terms = np.flatnonzero(coef)
+        terms = np.flatnonzero(np.atleast_2d(coef).any(axis=0))
         if not len(terms) or not isinstance(objective, RowObjective):
             return None
         matrix = objective.rows.matrix

@@ -34,7 +34,7 @@ class _OnDisk:
     values: Numbers
 
     def __matmul__(self, coef: Floats) -> Floats:
-        (n, p), used = self.values.shape, np.flatnonzero(coef)
+        (n, p), used = self.values.shape, np.flatnonzero(coef.reshape(len(coef), -1).any(axis=1))
         products = []
         for rows in spans(n, 16 * TILE // p):
             block = np.asarray(self.values[rows])

@@ -1,4 +1,4 @@
-"""The response of a table: numbers, two classes, or times with their events."""
+"""The response of a table: numbers, classes, or times with their events."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -22,14 +22,14 @@ from surefit.design.profile import LABELS, is_spoiled_numbers, profile_of
 from surefit.design.table import Table, as_frame, listed, of_array, option
 from surefit.design.vectors import aligned, finite_numbers, located
 from surefit.errors import InputError, unknown
-from surefit.families import Binomial, Cox, Family, Gaussian
+from surefit.families import Binomial, Cox, Family, Gaussian, MultiGaussian, for_classes
 
 ONE_AND_TWO = "The event is coded 1 and 2, and was read as in R: 2 is an event, 1 is censored."
 
 
 class Response(NamedTuple):
     family: Family
-    values: Floats  # (n,), or (n, 2) for Cox; NaN where missing
+    values: Floats  # (n,), or (n, 2) for Cox, or (n, K) for K responses; NaN where missing
     names: tuple[str, ...]  # one for each of those columns
     is_named: bool  # they are columns of X
     classes: tuple[Any, ...] = ()  # if `values` are places among labels
@@ -98,10 +98,12 @@ def _words(table: Table, name: str) -> dict[str, str]:
 
 
 def family_of_column(table: Table, name: str) -> Family:
-    """Binomial for a column of labels or Booleans, and otherwise Gaussian."""
+    """Binomial or multinomial for a column of labels or Booleans, and otherwise Gaussian."""
     cells = table.column(name)
     is_pair = is_typed(cells) and cells.drop_nulls().n_unique() == 2
-    return Binomial() if is_pair or is_boolean(table, name) or _words(table, name) else Gaussian()
+    if is_pair or is_boolean(table, name):
+        return Binomial()
+    return for_classes(len({*words.values()})) if (words := _words(table, name)) else Gaussian()
 
 
 def _classes(table: Table, name: str) -> tuple[Floats, tuple[Any, ...]]:
@@ -130,8 +132,9 @@ def _two_classes(table: Table, name: str, positive: Any) -> tuple[Floats, tuple[
     if len(classes) > 2:
         raise InputError(
             f"The response {name!r} has {len(classes):,} classes ({listed(map(repr, classes), 5)}),"
-            " but the binomial family needs exactly two. Merge classes. For successes out of "
-            "trials, give `trials`; for a measurement, give numbers and name no family."
+            " but the binomial family needs exactly two. Merge classes, or use multinomial. For "
+            "successes out of trials, give `trials`; for a measurement, give numbers and name no "
+            "family."
         )
     if len(classes) == 1:
         raise InputError(
@@ -189,10 +192,38 @@ def _survival(table: Table, y: Any, family: Family, positive: Any) -> Response:
     return Response(family, np.column_stack([time, event]), names, own is table, notes=notes)
 
 
+def has_several(y: Any, family: Family | None, table: Table | None = None) -> bool:
+    """Whether y is several measurements. Two columns alone could be a time and an event."""
+    if family is not None and not family.is_quadratic:
+        return family.n_outputs > 1 and not family.n_classes
+    if isinstance(y, tuple | list) and y and all(isinstance(one, str) for one in y):
+        width = len(y) * (table is not None and len(y) != len(table) and bool(table.match(y[0])))
+    else:
+        shape = getattr(y, "shape", None) or np.array(y, object).shape
+        width = shape[1] if len(shape) == 2 else 0
+    return bool(width > 1 + (family is None))
+
+
+def _several(table: Table, y: Any) -> Response:
+    if isinstance(y, tuple | list) and all(isinstance(one, str) for one in y):
+        own, names = table, tuple(map(table.find, y))
+    else:
+        if (frame := as_frame(y)) is None:
+            values = MultiGaussian().read(y).targets
+            frame = of_array(values, [f"y{k}" for k in range(values.shape[1])])
+        own, names = aligned(table, "y", frame), frame.names
+    if len(set(names)) < len(names):
+        raise InputError(f"y names a response twice: {listed(map(repr, names))}.")
+    values = np.column_stack([finite_numbers(own, name) for name in names])
+    return Response(MultiGaussian(len(names)), values, names, own is table)
+
+
 def response_of(table: Table, y: Any, family: Family | None, positive: Any = None) -> Response:
     """With no family named, two labels or 0 and 1 mean binomial, and two columns mean Cox."""
     if y is None:
         raise InputError("y is missing. Give the response's column name, or its values.")
+    if has_several(y, family, table) and positive is None:
+        return _several(table, y)
     is_pair = is_structured(y) or (is_pair_of_names(y) and len(table) != 2)
     if is_pair if family is None else family.n_columns == 2:
         return _survival(table, y, family or Cox(), positive)
@@ -210,5 +241,9 @@ def response_of(table: Table, y: Any, family: Family | None, positive: Any = Non
             _require_support(own, name, values, family)
             return Response(family, values, (name,), own is table)
         family = Binomial()
-    values, classes = _two_classes(own, name, positive)
+    if family.n_outputs > 1 and positive is not None:
+        raise InputError(f"positive_class is for two classes, and {name!r} is {family.name}.")
+    values, classes = (
+        _classes(own, name) if family.n_outputs > 1 else _two_classes(own, name, positive)
+    )
     return Response(family, values, (name,), own is table, classes)

@@ -11,15 +11,20 @@ from surefit.families.cox import Cox
 from surefit.families.gaussian import Gaussian
 from surefit.families.glm import GLM
 from surefit.families.links import Identity, Link, Log, Logit
+from surefit.families.multinomial import Multinomial
+from surefit.families.outputs import MultiGaussian
 from surefit.families.poisson import Poisson
 from surefit.named import saved_by_name
 
 __all__ = [
     "FAMILIES", "GLM", "Binomial", "Cox", "Family", "Gaussian", "Identity", "Link", "Log", "Logit",
-    "Outcome", "Poisson", "SavedFamily", "Words", "as_family", "implied_family", "with_ties",
+    "MultiGaussian", "Multinomial", "Outcome", "Poisson", "SavedFamily", "Words",
+    "as_family", "for_classes", "implied_family", "with_ties",
 ]  # fmt: skip
 
-FAMILIES: dict[str, type[Family]] = {kind.name: kind for kind in (Gaussian, Binomial, Poisson, Cox)}
+FAMILIES: dict[str, type[Family]] = {
+    kind.name: kind for kind in (Gaussian, Binomial, Poisson, Cox, Multinomial, MultiGaussian)
+}
 SavedFamily: TypeAlias = Annotated[Family, saved_by_name(FAMILIES)]
 
 
@@ -33,10 +38,14 @@ def as_family(family: object) -> Family:
 
 
 def implied_family(y: Any) -> Family:
-    """Binomial for an array of text or Booleans, and Gaussian for any other."""
+    """For an array of text or Booleans, binomial or multinomial; and Gaussian for any other."""
     values = np.asarray(y) if np.ndim(y) in (1, 2) else np.empty(0)
     is_labels = values.size and isinstance(values.flat[0], str | bool | np.bool_)
-    return Binomial() if is_labels else Gaussian()
+    return for_classes(len(set(map(str, values.flat)))) if is_labels else Gaussian()
+
+
+def for_classes(count: int) -> Family:
+    return Multinomial(count) if count > 2 else Binomial()
 
 
 def with_ties(family: Family, ties: str) -> Family:

@@ -7,21 +7,19 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices
 from surefit.checks import as_labels
 from surefit.errors import InputError
 from surefit.families.base import Family, Outcome, Words
-from surefit.families.glm import INTERCEPT_STEP
 from surefit.families.links import Link
 from surefit.families.loss import BLOCK, Evaluation, Loss
 from surefit.families.measures import BRIER, DEVIANCE, MEAN_DEVIANCE, Figure, Measure
 from surefit.families.outputs import VectorLoss, squared_error
+from surefit.kernels.softmax import LEAST_CURVATURE, balance, intercept_step
 from surefit.threads import spans
 
 # Labels are not classes if there are more than so many, and most rows have one to themselves.
 FEW_CLASSES = 10
-# Added to the intercepts' Hessian, which vanishes where the classes are separated.
-LEAST_CURVATURE = 1e-14
 
 
 class Softmax(Link):
@@ -40,12 +38,11 @@ def _contrasts(count: int) -> Floats:
     return np.ascontiguousarray(linalg.helmert(count).T)
 
 
-def _intercept_step(chances: Floats, weighted: Floats, gradient: Floats) -> Floats:
-    """Newton's, from the probabilities without and with the rows' weights."""
-    products = weighted @ chances.T
-    hessian = 1 - products  # the 1 pins the sum of the intercepts
-    hessian.flat[:: len(chances) + 1] += products.sum(axis=1) + LEAST_CURVATURE
-    return np.asarray(linalg.lapack.dposv(hessian, gradient)[1])
+@cache
+def _pairs(count: int) -> tuple[Indices, Indices, Floats]:
+    """Each pair of contrasts, and the (pairs, K) products of the two."""
+    first, second = np.triu_indices(count - 1)
+    return first, second, (_contrasts(count)[:, first] * _contrasts(count)[:, second]).T
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -78,28 +75,16 @@ class SoftmaxLoss(VectorLoss):
         levels: Any = np.zeros(len(eta))
         if self.has_intercept:
             levels = intercept if np.ndim(intercept) else np.log(totals) - np.log(totals).mean()
-        shifted = eta + levels[:, None]
+        shifted = np.add(eta, levels[:, None], order="C")
         shifted -= shifted.max(axis=0)
-        chances = np.exp(shifted)
-        loss = -float(np.vdot(self._weighted_targets, shifted))
-        for _ in range(100):
-            sums = chances.sum(axis=0)
-            chances /= sums
-            loss += float(np.log(sums) @ weights)
-            weighted = chances * weights
-            fitted = weighted.sum(axis=1)
-            if (
-                not self.has_intercept
-                or not np.abs(totals / fitted - 1).max() > INTERCEPT_STEP**1.5
-            ):
-                break
-            step = _intercept_step(chances, weighted, totals - fitted)
-            if not np.abs(step).max() < 1:  # far away, rescaling each class is sure to descend
-                step = np.log(totals / fitted.clip(1e-100))
-                step -= step.mean()
-            levels, loss = levels + step, loss - float(totals @ step)
-            chances *= np.exp(step)[:, None]
-        return Evaluation(loss, self._weighted_targets - weighted, chances, levels, eta)
+        chances, weighted, sums = np.exp(shifted), np.empty(eta.shape), np.ones((2, len(weights)))
+        shifts, scratch = np.zeros(len(eta)), np.empty((len(eta) + 2, len(eta)))
+        balance(chances, weights, totals, self.has_intercept, shifts, weighted, sums, scratch)
+        loss = (
+            np.log(sums[0]) @ weights - totals @ shifts - np.vdot(self._weighted_targets, shifted)
+        )
+        score = np.subtract(self._weighted_targets, weighted, out=weighted)
+        return Evaluation(float(loss), score, chances, levels + shifts, eta)
 
     def mean_curvature(self, at: Evaluation) -> float:
         spread = np.sum(at.curvature * (1 - at.curvature), axis=0) @ self.weights
@@ -110,7 +95,8 @@ class SoftmaxLoss(VectorLoss):
         noise = np.sqrt(chances * weights) * normal
         noise -= chances * noise.sum(axis=0)
         if self.has_intercept:  # less what the intercepts would take up
-            step = _intercept_step(chances, chances * weights, noise.sum(axis=1))
+            step = noise.sum(axis=1)
+            intercept_step(chances, chances * weights, np.empty((len(step), len(step))), step)
             noise -= chances * weights * (step[:, None] - step @ chances)
         return np.asarray(noise)
 
@@ -118,11 +104,8 @@ class SoftmaxLoss(VectorLoss):
         """The sum over rows of z z' times C'(diag(p) - p p')C, with the intercepts profiled out."""
         contrasts, size = self.contrasts, len(columns) + self.has_intercept
         rank = contrasts.shape[1]
-        first, second = np.triu_indices(rank)
-        products, pairs = (
-            (contrasts[:, first] * contrasts[:, second]).T,
-            np.zeros((len(first), size, size)),
-        )
+        first, second, products = _pairs(rank + 1)
+        pairs = np.zeros((len(first), size, size))
         for rows in spans(len(self.y), max(2 * BLOCK // size, 256)):
             chances, values = at.curvature[:, rows], np.ones((size, rows.stop - rows.start))
             values[: len(columns)] = columns[:, rows]
@@ -137,8 +120,9 @@ class SoftmaxLoss(VectorLoss):
         if not self.has_intercept:
             return hessian
         cross, own = hessian[-rank:, :-rank], hessian[-rank:, -rank:]
-        solved = np.linalg.solve(own + LEAST_CURVATURE * np.eye(rank), cross)
-        return np.asarray(hessian[:-rank, :-rank] - cross.T @ solved)
+        solved = np.linalg.inv(own + LEAST_CURVATURE * np.eye(rank)) @ cross
+        profiled = cross.T @ solved
+        return np.asarray(np.subtract(hessian[:-rank, :-rank], profiled, out=profiled))
 
 
 def error_rate(loss: Loss, eta: Floats) -> float:
@@ -158,6 +142,7 @@ class Multinomial(Family):
         Figure("error", "Error rate", error_rate, limits=(0, 1)),
         replace(BRIER, of=squared_error, limits=(0, 2)),
     )
+    plots = ("calibration",)
     predictions = ("class",)
     n_outputs: int = 3  # type: ignore[misc]
 

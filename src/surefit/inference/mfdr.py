@@ -15,7 +15,7 @@ from surefit.errors import InputError
 from surefit.inference.information import gradient_variances
 from surefit.objective.base import Objective
 from surefit.objective.kinds import LikelihoodObjective
-from surefit.penalties import Penalty
+from surefit.penalties import Penalty, TwoStage
 from surefit.solvers.quadratic import entry_thresholds
 from surefit.solvers.solution import Solution
 from surefit.threads import serial_blas, spans
@@ -103,6 +103,16 @@ def likelihood_chance_selections(
 
 def marginal_fdr(objective: Objective, penalty: Penalty, solution: Solution) -> MarginalFdr:
     """At each of the solution's lambdas. Least squares needs no rows for it."""
+    if objective.has_blocks:
+        raise InputError(
+            "The marginal FDR is for single coefficients, not for groups, several classes or "
+            "several responses. Use stability selection."
+        )
+    if isinstance(penalty, TwoStage):
+        raise InputError(
+            f"The marginal FDR does not allow for the first stage of the {penalty.name} lasso. Use "
+            "stability selection."
+        )
     penalized = objective.options.factors[solution.columns] > 0
     selected = np.count_nonzero(solution.coef[:, penalized], axis=1)
     if isinstance(objective, LikelihoodObjective):

@@ -104,7 +104,7 @@ def stability(
                     f"Half of the rows have no fit at any lambda, because of {solution.stop}. Give "
                     "every column a positive penalty factor, or use the marginal FDR."
                 )
-            counts[solution.columns] += solution.coef[-1] != 0
+            counts[solution.columns] += solution.active[-1]
     frequency = counts / len(halves)
     penalized = objective.usable & (objective.options.factors > 0)
     size = float(frequency[penalized].sum())

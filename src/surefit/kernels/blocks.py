@@ -18,6 +18,9 @@ from surefit.kernels.penalty import derivative, threshold, value
 LEAST_ENTRY = 0.1
 # Each group's bound on the curvature exceeds the concavity by this factor, so that no update jumps.
 CONVEX_MARGIN = 1.05
+# Primes, each of which scrambles the order of one sweep in a round. Where the columns share a
+# factor, any single order converges several times more slowly.
+STRIDES = (100_003, 611_953, 1_299_709)
 
 
 class GroupTerms(NamedTuple):
@@ -99,10 +102,13 @@ def _refresh(gram: Floats, linear: Floats, coef: Floats, gradient: Floats) -> No
 
 
 @inner
-def _sweep(gram: Floats, terms: GroupTerms, lam: float, goal: float, work: Descent) -> None:
+def _sweep(
+    gram: Floats, terms: GroupTerms, lam: float, goal: float, work: Descent, stride: int
+) -> None:
     """Minimize over each group in turn, with its block of G replaced by its bound."""
     coef, gradient, steps = work.state[0], work.state[1], work.change[0]
-    for group in range(len(terms.weights)):
+    for turn in range(len(terms.weights)):
+        group = turn * stride % len(terms.weights)
         first, last, bound = terms.starts[group], terms.starts[group + 1], work.bounds[group]
         level = lam * terms.weights[group]
         l1, l2, pull, count = level * terms.l1_ratio, level * (1 - terms.l1_ratio), 0.0, 0
@@ -145,10 +151,13 @@ def descend(
     _bound_curvatures(gram, terms, work.bounds)
     _refresh(gram, linear, state[0], state[1])
     work.history.counts[0] = -1
-    for _ in range(sweeps):
+    for _ in range(1 + sweeps // len(STRIDES)):
         copy(work.mixed[0], flat, size)
-        _sweep(gram, terms, lam, goal, work)
-        reached, worst = _objective(linear, terms, lam, state)
+        for stride in STRIDES:
+            _sweep(gram, terms, lam, goal, work, stride)
+            reached, worst = _objective(linear, terms, lam, state)
+            if worst <= goal:
+                break
         if worst <= goal:
             break
         for i in range(size):

@@ -162,4 +162,5 @@ def accumulate(X: Any, plan: Plan, index: int = 0) -> Accumulator:
     if data.family is None and plan.y is not None:  # one chunk cannot tell 0 and 1 from counts
         require_gaussian(family_of_column(*located(table, "y", plan.y, as_labels=True)))
     roles = assign_roles(table, plan.y, replace(data, family=Gaussian()), plan.folds)
+    require_gaussian(roles.response.family)
     return _of_table(table, roles, plan, index)

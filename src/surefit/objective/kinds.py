@@ -180,6 +180,14 @@ def with_rows(objective: Objective, purpose: str, way_out: str = "") -> RowObjec
     return objective
 
 
+def require_one_output(objective: Objective, purpose: str) -> None:
+    if objective.family.n_outputs > 1:
+        raise InputError(
+            f"{purpose} is for one response or two classes. Fit a response, or one class against "
+            "another, by itself."
+        )
+
+
 def is_sparse(objective: Objective) -> bool:
     return isinstance(objective, RowObjective) and isinstance(objective.matrix, SparseMatrix)
 

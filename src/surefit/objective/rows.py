@@ -1,6 +1,7 @@
 """Rows of data and the options of a fit, checked once at the door."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -158,7 +159,6 @@ def as_options(
     fit_intercept: bool = True,
     tol: float = 1e-6,
     max_size: int | None = None,
-    groups: Indices | None = None,
 ) -> Options:
     """A column with an infinite factor is held at 0 by its bounds."""
     given = (
@@ -177,5 +177,25 @@ def as_options(
         bool(fit_intercept),
         as_positive("tol", tol, below=1),
         p if max_size is None else as_count("max_size", max_size, 0),
-        groups=None if groups is None or groups.max() + 1 == p else groups,
     )
+
+
+def with_groups(options: Options, names: Sequence[str], outputs: int) -> Options:
+    """`names` has each column's group, or is empty. Groups of one are no groups."""
+    distinct, groups = np.unique(names, return_inverse=True)
+    is_open, is_grouped = options.lower < options.upper, len(distinct) < len(names)
+    is_bounded = np.isfinite([options.lower, options.upper])[:, is_open].any()
+    if is_bounded and (is_grouped or outputs > 1):
+        raise InputError(
+            "bounds do not go with penalty_groups, several classes or several responses. Leave "
+            "them out."
+        )
+    if not is_grouped:
+        return options
+    factors = np.zeros(len(distinct))
+    factors[groups[is_open]] = options.factors[is_open]
+    for j in np.flatnonzero(is_open & (factors[groups] != options.factors))[:1]:
+        raise InputError(
+            f"penalty_factors differ within the group {names[j]!r}. Give its columns one factor."
+        )
+    return replace(options, groups=groups)

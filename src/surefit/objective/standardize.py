@@ -172,6 +172,8 @@ def standardize(rows: Rows, options: Options, family: Family, outcome: Outcome) 
     """The family's loss on `rows`, which hold `outcome.y`."""
     if (fault := family.fault(rows.y)) is not None:
         raise InputError(f"y is {rows.y[fault[0]]:g} at row {fault[0]}. {fault[1]}.")
+    if family.n_outputs > 1 and rows.offset.any():
+        raise InputError(f"The {family.name} family takes no offset. Leave it out.")
     if not family.has_intercept:  # centring then changes nothing
         options = replace(options, fit_intercept=True)
     outcome = replace(outcome, y=rows.y)

@@ -7,14 +7,16 @@ from surefit.named import saved_by_name
 from surefit.penalties.base import Penalty
 from surefit.penalties.concave import MCP, SCAD, Concave
 from surefit.penalties.convex import ElasticNet, Lasso, LeastSquares, Ridge
+from surefit.penalties.two_stage import Adaptive, Relaxed, TwoStage
 
 __all__ = [
-    "MCP", "PENALTIES", "SCAD", "Concave", "ElasticNet", "Lasso", "LeastSquares", "Penalty",
-    "Ridge", "SavedPenalty", "as_penalty",
+    "MCP", "PENALTIES", "SCAD", "Adaptive", "Concave", "ElasticNet", "Lasso", "LeastSquares",
+    "Penalty", "Relaxed", "Ridge", "SavedPenalty", "TwoStage", "as_penalty",
 ]  # fmt: skip
 
 PENALTIES: dict[str, type[Penalty]] = {
-    kind.name: kind for kind in (Lasso, Ridge, ElasticNet, MCP, SCAD, LeastSquares)
+    kind.name: kind
+    for kind in (Lasso, Ridge, ElasticNet, MCP, SCAD, Relaxed, Adaptive, LeastSquares)
 }
 SavedPenalty: TypeAlias = Annotated[Penalty, saved_by_name(PENALTIES)]
 

@@ -8,6 +8,7 @@ from scipy import special
 
 from surefit.arrays import Floats, Indices
 from surefit.families.measures import Figure
+from surefit.families.outputs import VectorLoss
 from surefit.performance.held_out import HeldOut
 
 LEVEL = 0.95
@@ -128,7 +129,7 @@ class Calibration:
         The 95% interval around `observed`, for independent rows.
     slope : float
         The best multiple of the linear predictor. Below 1 the predictions are too extreme, and
-        above 1 too alike. NaN if they do not vary.
+        above 1 too alike. NaN if they do not vary, or for several classes or responses.
     """
 
     predicted: Floats
@@ -162,23 +163,25 @@ def _slope(held: HeldOut) -> float:
 def calibration_of(held: HeldOut) -> Calibration:
     pooled, family = held.pooled(), held.family
     loss = held.loss(pooled)
-    if family.has_intercept:
+    y, weights, counts, ranked = loss.y, loss.weights, pooled.counts, pooled.eta
+    if isinstance(loss, VectorLoss):  # each output of each row counts as a row
+        y, ranked = loss.targets.T.ravel(), (means := loss.means(pooled.eta).ravel())
+        weights, counts = (np.tile(one, family.n_outputs) for one in (weights, counts))
+    elif family.has_intercept:
         means = family.link.mean(pooled.eta)
     else:
         means = loss.y - loss.evaluate(pooled.eta - loss.offset).score / loss.weights
-    groups = groups_of(
-        pooled.eta, pooled.counts, min(GROUPS, max(round(pooled.counts.sum()) // 15, 2))
-    )
-    totals = np.bincount(groups, loss.weights)
-    predicted, observed = (
-        np.bincount(groups, loss.weights * one) / totals for one in (means, loss.y)
-    )
+    groups = groups_of(ranked, counts, min(GROUPS, max(round(pooled.counts.sum()) // 15, 2)))
+    totals = np.bincount(groups, weights)
+    predicted, observed = (np.bincount(groups, weights * one) / totals for one in (means, y))
     z = special.ndtri((1 + LEVEL) / 2)
-    squares = np.bincount(groups, loss.weights**2 / pooled.counts * (loss.y - means) ** 2)
+    squares = np.bincount(groups, weights**2 / counts * (y - means) ** 2)
     centers, margins = observed, z * np.sqrt(squares) / totals
     if family.n_classes:  # Agresti and Coull's, so that a group without events has an interval
-        sizes = totals**2 / np.bincount(groups, loss.weights**2 / pooled.counts) + z**2
+        sizes = totals**2 / np.bincount(groups, weights**2 / counts) + z**2
         centers = observed + (0.5 - observed) * z**2 / sizes
         margins = z * np.sqrt(centers * (1 - centers) / sizes)
-    ends = np.clip([centers - margins, centers + margins], loss.y.min(), loss.y.max())
-    return Calibration(predicted, observed, ends[0], ends[1], _slope(held))
+    ends = np.clip([centers - margins, centers + margins], y.min(), y.max())
+    return Calibration(
+        predicted, observed, ends[0], ends[1], _slope(held) if family.n_outputs == 1 else np.nan
+    )

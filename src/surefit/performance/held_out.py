@@ -40,7 +40,7 @@ class Fold:
 
     rows: Indices
     counts: Floats  # how many observations each stands for
-    eta: Floats
+    eta: Floats  # with K outputs, (K, rows)
     null: Floats  # the same from a fit with no predictors
 
 
@@ -53,6 +53,8 @@ class HeldOut:
     how: str  # and from what, with {} for the plural's ending
 
     def __post_init__(self) -> None:
+        if self.family.n_classes > 2:  # the other classes can be scored without a rare one
+            return
         for side, amounts in self.family.sides(self.whole.y).items():
             if not any(amounts[fold.rows].any() for fold in self.folds):
                 raise InputError(f"There are too few {side} to hold any out.")
@@ -68,9 +70,11 @@ class HeldOut:
         pooled, count = self.pooled(), len(self.folds)
         if self.kind != ROWS or self.family.is_quadratic or pooled.counts.max() > 1:
             return self
-        dealt = np.random.default_rng(0).permutation(np.argsort(pooled.eta, kind="stable"))
+        order = np.argsort(np.atleast_2d(pooled.eta)[0], kind="stable")
+        dealt = np.random.default_rng(0).permutation(order)
         groups = [
-            Fold(*(one[dealt[k::count]] for one in vars(pooled).values())) for k in range(count)
+            Fold(*(one[..., dealt[k::count]] for one in vars(pooled).values()))
+            for k in range(count)
         ]
         return replace(self, folds=groups)
 
@@ -79,9 +83,7 @@ class HeldOut:
 
     def pooled(self) -> Fold:
         """All folds as one, in which a row may recur."""
-        return Fold(
-            *map(np.concatenate, zip(*(vars(one).values() for one in self.folds), strict=True))
-        )
+        return Fold(*map(np.hstack, zip(*(vars(one).values() for one in self.folds), strict=True)))
 
 
 def on_rows(loss: Loss, rows: Indices, counts: Floats) -> Loss:
@@ -109,19 +111,17 @@ def testing_splits(objective: RowObjective, folds: Any, seed: int) -> list[Split
 
 def null_predictor(loss: Loss, training: Floats) -> Floats:
     if not loss.has_intercept:
-        return loss.offset
+        return loss.evaluate(np.zeros(len(training))).eta
     fit = loss.reweighted(loss.shares * training).evaluate(np.zeros(len(training)))
-    return np.asarray(fit.eta + fit.intercept)
+    return np.asarray(fit.eta + np.asarray(fit.intercept)[..., None])
 
 
 def _predictor(objective: RowObjective, trained: Objective, point: Solution) -> Floats:
     """(n,) for all rows, from the last solution of a fit to some of them."""
     coef, intercept = unscaled(trained, point[-1:])
-    used = point.columns[coef[0] != 0]
-    coef = coef[:, coef[0] != 0]
+    used, coef = point.columns[point.active[-1]], coef[..., point.active[-1]]
     level = objective.family.has_intercept * (intercept + coef @ objective.center[used])
-    fitted = objective.unweighted.fitted(used, coef / objective.multiplier[used])[0]
-    return np.asarray(fitted + level + objective.rows.offset)
+    return np.asarray(objective.predictors(used, coef / objective.multiplier[used], level)[0])
 
 
 def _folds(
@@ -135,7 +135,7 @@ def _folds(
             null_predictor(objective.loss, split.training),
         )
         eta = _predictor(objective, one, solution) if solution.coef[-1:].any() else null
-        found.append(Fold(rows, split.held[rows], eta[rows], null[rows]))
+        found.append(Fold(rows, split.held[rows], eta[..., rows], null[..., rows]))
     return found
 
 
@@ -273,7 +273,9 @@ def held_out(
     folds = FOLDS if isinstance(tuning.folds, Integral) else tuning.folds
     point, seed = solution[-1:], tuning.seed + 1
     is_simple = procedure.is_plain and kind_of(objective, folds) == ROWS
-    is_simple &= objective.loss.blocks() is None and not solution.separating
+    is_simple &= objective.loss.blocks() is None and not (
+        solution.separating or objective.has_blocks
+    )
     is_simple &= objective.n >= min(ROWS_PER_COLUMN * objective.usable.sum(), ROWS_PER_DF * df)
     if is_simple and (stepped := by_newton_steps(objective, procedure, point, df, seed)):
         return stepped

@@ -25,6 +25,7 @@ LARGEST_SD, LARGEST_LOG_RATIO = 30, 10
 # An interval for one sd that spans so many of the response's comes from rounding in a column that
 # is a sum of others.
 WIDEST = 1000
+MOST_OUTPUTS, LONGEST_OUTPUT = 6, 12  # columns of coefficients, and letters in their headings
 
 
 def _first_title(found: Performance, family: Family) -> str:
@@ -138,7 +139,7 @@ def _verdict(found: Evidence, known: Floats, shown: list[int]) -> str:
 
 def _rival(model: Fit) -> list[str]:
     rival, found = model.figures.rival, model.performance
-    if rival is None or not found or rival.size >= np.count_nonzero(model.coef):
+    if rival is None or not found or rival.size >= model.is_selected.sum():
         return []
     title = _first_title(found, model.distribution)
     return [
@@ -160,10 +161,33 @@ def _effect_cells(model: Fit, j: int, figures: Floats) -> tuple[str, str]:
     return _ratios(figures)
 
 
+def _outputs_listing(model: Fit, most: int | None) -> Listing:
+    """A column of coefficients for each class or response, as far as they fit."""
+    order, outputs = wording.selected(model), model.outputs[:MOST_OUTPUTS]
+    sizes, count = np.linalg.norm(model.coef, axis=0) * model.scales, len(outputs)
+    rows = [Row(("(intercept)", "", *map(figure, model.intercept[:count])))]
+    for j in sorted(order, key=lambda j: (j not in model.forced, -sizes[j]))[:most]:
+        cells = printable(model.names[j], LONGEST_NAME), figure(sizes[j])
+        rows.append(Row((*cells, *map(figure, model.coef[:count, j])), bar=sizes[j] / sizes.max()))
+    remarks = [
+        f"A coefficient is the change in {model.distribution.words.scale} for one unit. Size is "
+        "the norm of a predictor's coefficients, for one standard deviation."
+        if order
+        else "No predictor is selected."
+    ]
+    if count < len(model.outputs):
+        remarks.append(f"These are {count} of {len(model.outputs):,} columns; `coef` has all.")
+    header = "Predictor", "Size", *(printable(one, LONGEST_OUTPUT) for one in outputs)
+    left_out = len(order) + 1 - len(rows)
+    return Listing("Predictors", header, rows, left_out, remarks + _rival(model)).trimmed()
+
+
 def predictors_listing(
     model: Fit, most: int | None, level: float, found: Evidence | None
 ) -> Listing:
     """The intercept, the predictors that were forced in, then the others by size of effect."""
+    if model.outputs:
+        return _outputs_listing(model, most)
     ratio, order = model.distribution.words.ratio, wording.selected(model)
     effects, known = model.coef * model.scales, _evidence(model, found, level)
     shown = sorted(order, key=lambda j: j not in model.forced)[:most]

@@ -9,6 +9,7 @@ from surefit.checks import as_positive
 from surefit.errors import InputError
 from surefit.inference.stability import selects
 from surefit.inference.table import columns_within
+from surefit.objective.kinds import require_one_output
 from surefit.results import evidence
 from surefit.results.fit import Fit, frequencies, intervals
 from surefit.results.tables import Frequencies, Intervals
@@ -31,6 +32,7 @@ class Extras(NamedTuple):
 def quick_inference(model: Fit, level: float = 0.95) -> Intervals:
     """For all predictors if that is quick, and otherwise for the model's largest effects."""
     own = model.assessed("Inference")
+    require_one_output(own.objective, "Inference")
     if columns_within(own.objective, evidence.QUICK_WORK) >= len(model.coef):
         return intervals(model, level)
     return intervals(model, level, evidence.quick_columns(own.objective, own.effects))

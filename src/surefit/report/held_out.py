@@ -48,6 +48,7 @@ def calibration(model: Fit, ax: Axes | None) -> Axes:
     """Observed against predicted means, in groups of rows with like predictions."""
     found, mean = calibration_of(_held_out(model, "calibration")), model.distribution.words.mean
     of = repr(model.classes[1]) if model.classes else response_name(model, "y")
+    of = "each class" if model.outputs else of
     return draw_calibration(found, f"{mean} of {printable(of, 30)}", ax)
 
 

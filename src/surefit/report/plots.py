@@ -55,12 +55,24 @@ def _shade_nonconvex(ax: Axes, path: SolvedPath) -> None:
         ax.axvspan(*span, color=style.SHADE, zorder=0, label="nonconvex region")
 
 
+def _effects(path: SolvedPath, model: Fit | None) -> tuple[list[str], Floats, Floats]:
+    """Names, (L, m) effects along the path, and their sizes in the model. With groups or several
+    outputs, each is the norm of the effects that are selected together."""
+    p, used = path.objective.p, np.unique(path.sparse_coef.indices)
+    effects = path.sparse_coef[:, used].toarray() * path.scales[used % p]
+    own = np.zeros(len(used)) if model is None else np.abs(model.coef * model.scales).ravel()[used]
+    if not path.objective.has_blocks:
+        return [path.names[j] for j in used], effects, own
+    labels = np.array(path.source.groups or path.names)[used % p]
+    names, owners = np.unique(labels, return_inverse=True)
+    norms = np.sqrt([np.bincount(owners, one**2) for one in (own, *effects)])
+    return names.tolist(), norms[1:], norms[0]
+
+
 def coefficients(path: SolvedPath, model: Fit | None, ax: Axes | None) -> Axes:
     """Effects of one standard deviation. The largest, in the model if there is one, are named."""
     ax, lambdas = style.ready(ax, right=0.78), path.lambdas
-    used = np.unique(path.sparse_coef.indices)
-    effects = path.sparse_coef[:, used].toarray() * path.scales[used]
-    in_model = np.zeros(len(used)) if model is None else np.abs(model.coef * model.scales)[used]
+    used, effects, in_model = _effects(path, model)
     order = np.lexsort([-np.abs(effects).mean(axis=0), -in_model])
     count = min(len(style.LINES), np.count_nonzero(in_model) or len(used))
     named, others = order[:count], order[count : count + MOST_LINES]
@@ -75,8 +87,9 @@ def coefficients(path: SolvedPath, model: Fit | None, ax: Axes | None) -> Axes:
     _shade_nonconvex(ax, path)
     style.lambda_axis(ax, lambdas, None if model is None else model.lam)
     if count:
-        _name_lines(ax, [path.names[j] for j in used[named]], effects[-1, named])
-    ax.set_ylabel("effect of one standard deviation", color=MUTED)
+        _name_lines(ax, [used[j] for j in named], effects[-1, named])
+    what = "norm of the effects" if path.objective.has_blocks else "effect"
+    ax.set_ylabel(f"{what} of one standard deviation", color=MUTED)
     style.legend(ax)
     return ax
 
@@ -126,7 +139,7 @@ def degrees_of_freedom(
     ax = style.ready(ax)
     assert curve.df is not None
     _band(ax, curve.lambdas, curve.df, curve.df_se, f"df, by {curve.method}")
-    counts = path.solution.sizes + path.objective.intercept_df
+    counts = path.solution.sizes * path.objective.contrasts.shape[1] + path.objective.intercept_df
     if not path.penalty.selects:  # ridge keeps every column; that line would flatten the other
         ax.set_ylim(0, 1.05 * max(curve.df.max(), 1))
     else:

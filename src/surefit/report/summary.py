@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from itertools import starmap
 from typing import Any
 
+import numpy as np
 from rich.cells import cell_len
 
 from surefit.checks import as_count
@@ -124,7 +125,7 @@ def as_json_text(
         **model.penalty.parameters(),
         "lambda": model.lam,
         **{name: getattr(model, name) for name in same.split()},
-        "coef": dict(zip(model.names, model.coef, strict=True)),
+        "coef": dict(zip(model.names, model.coef.T, strict=True)),
         "selected": [model.names[j] for j in wording.selected(model)],
         "response": model.source.response,
         "rows_left_out": model.source.rows_left_out,
@@ -136,6 +137,8 @@ def as_json_text(
         record["terms"] = {one.name: terms.importance(model, one) for one in terms.ranked(model)}
     if not model.is_linear:
         record["selected"] = list(record["terms"])
+    if model.outputs:
+        record["outputs"] = model.outputs
     if found := model.figures.evidence:
         names = (model.names[j] for j in found.columns)
         record["q_values"] = dict(zip(names, found.q_value, strict=True))
@@ -168,6 +171,10 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
 def coefficients_csv(model: Fit) -> str:
     if model.tables:
         raise InputError("Coefficients do not describe a model with curves. Use --save instead.")
+    if model.outputs:
+        table = np.vstack([model.intercept, model.coef.T]).tolist()
+        named = zip(("(intercept)", *model.names), table, strict=True)
+        return as_csv(["name", *model.outputs], ([name, *row] for name, row in named))
     effects = (model.coef * model.scales).tolist()
     rows = zip(model.names, model.coef.tolist(), effects, strict=True)
     intercept = [("(intercept)", model.intercept, None)] * model.distribution.has_intercept

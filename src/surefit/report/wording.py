@@ -6,7 +6,7 @@ import numpy as np
 
 from surefit.design.table import counted, listed
 from surefit.families import Family
-from surefit.results.fit import Fit
+from surefit.results.fit import Fit, largest_outputs
 from surefit.selection.criteria import CRITERIA
 
 UNEVEN = 2  # times as large an error in some rows as in others is worth a line
@@ -82,7 +82,9 @@ def description(model: Fit) -> str:
     """The family, and what it made of the response."""
     source, family = model.source, model.distribution
     parts = [family.title]
-    if model.classes:
+    if model.outputs:
+        parts[0] += f": {listed(map(repr, model.source.responses or model.classes))}"
+    elif model.classes:
         first, second = model.classes
         parts[0] += f": the probability of {second!r} rather than {first!r}"
     elif model.has_offset and family.has_intercept and not family.is_quadratic:
@@ -95,12 +97,24 @@ def description(model: Fit) -> str:
     return "; ".join(parts)
 
 
+def _groups(model: Fit) -> str:
+    """Which are in the model, if any has more than one predictor."""
+    groups = model.source.groups
+    if len(set(groups)) == len(groups):
+        return ""
+    kept = list(dict.fromkeys(groups[j] for j in selected(model)))
+    return f"{len(kept):,} of {len(set(groups)):,} are in the model" + (
+        f": {listed(kept)}." if kept else "."
+    )
+
+
 def penalty_name(model: Fit) -> str:
     if not model.is_linear:
         has_pairs = any(len(table.axes) == 2 for table in model.tables)
         return "Curves and pairs" if has_pairs else "Curves" if model.tables else "Straight lines"
     is_plain = model.penalty.is_zero
-    return model.distribution.words.unpenalized if is_plain else str(model.penalty)
+    name = str(model.penalty) + " on groups" * bool(_groups(model))
+    return model.distribution.words.unpenalized if is_plain else name
 
 
 def term_counts(model: Fit) -> list[str]:
@@ -110,7 +124,7 @@ def term_counts(model: Fit) -> list[str]:
 
 def size(model: Fit) -> str:
     """Of the model, and of its data."""
-    used, p = np.count_nonzero(model.coef), len(model.coef)
+    used, p = int(model.is_selected.sum()), len(model.names)
     share = f"{used:,} of " if used < p or (model.penalty.selects and model.lam) else ""
     terms = [share + counted(p, "predictor")] if model.is_linear else term_counts(model)
     parts = [*terms, counted(model.n_rows, "row")]
@@ -223,6 +237,7 @@ def choice_facts(model: Fit) -> list[tuple[str, str]]:
         [
             ("Penalty", str(model.penalty) if is_penalized else "None"),
             ("Lambda", number(model.lam) * is_penalized),
+            ("Groups", _groups(model) * is_penalized),
             ("Forced in", listed(forced) if forced else ""),
             ("Chosen", choice(model) * is_penalized),
             ("df", f"{model.df:,.1f}{spread}"),
@@ -235,6 +250,6 @@ def choice_facts(model: Fit) -> list[tuple[str, str]]:
 
 def selected(model: Fit) -> list[int]:
     """The predictors in the model, largest effect first."""
-    used = np.flatnonzero(model.coef)
-    order = np.argsort(-np.abs(model.coef * model.scales)[used], kind="stable")
+    used = np.flatnonzero(model.is_selected)
+    order = np.argsort(-np.abs(largest_outputs(model.coef) * model.scales)[used], kind="stable")
     return [int(j) for j in used[order]]

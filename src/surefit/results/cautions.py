@@ -23,7 +23,7 @@ def _wild(fit: Fit, objective: RowObjective, place: Callable[[int], str]) -> lis
     found = []
     for wild in wild_values(objective):
         # Among more columns than rows, others stand in for one that is spoiled.
-        is_used = fit.penalty.selects and fit.coef[wild.column or 0]
+        is_used = fit.penalty.selects and fit.is_selected[wild.column or 0]
         if wild.column is None or objective.p < objective.n or is_used:
             farthest.setdefault(wild.row, wild)
     for row, column, deviations in list(farthest.values())[:MOST_NAMED]:

@@ -104,8 +104,8 @@ class Assessment:
     def predictor(self, purpose: str) -> Floats:
         """(n,) the linear predictor of the training rows, with offset and intercept."""
         point = self.solution[-1:]
-        active = point.coef[0] != 0
-        used = point.columns[active], point.coef[:, active], point.levels
+        active = point.active[0]
+        used = point.columns[active], point.coef[..., active], point.levels
         return np.asarray(self.rows(purpose).predictors(*used)[0])
 
     def holding_out(self, objective: RowObjective) -> HeldOut:
@@ -127,6 +127,8 @@ class Assessment:
     @cached_property
     @serial_blas()
     def curves_gain(self) -> float | None:
+        if self.objective.has_blocks:
+            return None
         with suppress(InputError):
             objective = self.rows("It")
             given = with_structure(objective, order=None) if self.is_order_guessed else objective
@@ -163,7 +165,7 @@ class Assessment:
 
     @cached_property
     def evidence(self) -> Evidence | None:
-        if not self.coef.any():
+        if not self.coef.any() or self.coef.ndim > 1:
             return None
         with suppress(InputError):
             objective = self.rows("It") if self.stamp else self.objective

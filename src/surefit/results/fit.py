@@ -16,7 +16,7 @@ from surefit.inference.mfdr import marginal_fdr
 from surefit.inference.stability import stability
 from surefit.inference.table import inference
 from surefit.objective.base import Objective
-from surefit.objective.kinds import RowObjective
+from surefit.objective.kinds import RowObjective, require_one_output
 from surefit.objective.rows import Rows
 from surefit.penalties import SavedPenalty
 from surefit.performance.estimates import Performance, from_training_error
@@ -34,6 +34,7 @@ from surefit.selection.tuning import Tuning
 from surefit.solvers.paths import unscaled
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
+from surefit.solvers.two_stage import procedure_for
 
 UNSAVED = SavedAs(None, lambda _: None, lambda _: None)
 
@@ -182,6 +183,7 @@ class Fit(Predictor):
 
 def intervals(fit: Fit, level: float = 0.95, columns: Any = None, robust: bool = True) -> Intervals:
     objective = fit.training("Inference").objective
+    require_one_output(objective, "Inference")
     asked = positions_of(fit, columns)
     found = inference(objective, fit.coef, fit.intercept, fit.lam, fit.df, level, asked, robust)
     return intervals_table(fit.names, fit.scales, objective, found, asked)
@@ -190,7 +192,13 @@ def intervals(fit: Fit, level: float = 0.95, columns: Any = None, robust: bool =
 def frequencies(fit: Fit, pairs: int = 50, seed: int = 0) -> Frequencies:
     path = fit.training("Stability selection")
     found = stability(path.objective, path.procedure, fit.lam, pairs, seed)
-    return Frequencies(**vars(found), names=fit.names, estimate=fit.coef.copy())
+    return Frequencies(**vars(found), names=fit.names, estimate=largest_outputs(fit.coef))
+
+
+def largest_outputs(coef: Floats) -> Floats:
+    """(p,) each predictor's coefficient; of several, the one farthest from 0."""
+    rows = np.atleast_2d(coef)
+    return np.asarray(rows[np.abs(rows).argmax(axis=0), np.arange(rows.shape[1])])
 
 
 def training_predictor(fit: Predictor, rows: Rows) -> Floats:
@@ -215,7 +223,7 @@ def _best_sparse(fit: Fit, choice: Choice) -> tuple[Procedure, float] | None:
     sign = -1 if fit.distribution.measure(choice.curve.measure).is_agreement else 1
     rows = [row for row in choice.comparison if row.penalty.selects and not row.is_empty]
     best = min(rows, key=lambda row: sign * row.score, default=None)
-    return None if best is None else (Procedure(best.penalty), best.lam)
+    return None if best is None else (procedure_for(best.penalty), best.lam)
 
 
 def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
@@ -255,7 +263,7 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
     )  # fmt: skip
     fit = Fit(
         coef=coef,
-        intercept=float(intercept[0]),
+        intercept=intercept[0] if coef.ndim > 1 else float(intercept[0]),
         names=path.names,
         distribution=objective.family,
         penalty=penalty,
@@ -297,5 +305,5 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
     baselines = objective.loss.baselines(training_predictor(fit, rows)) if has_baseline else ()
     return replace(
         fit, has_offset=fit.has_offset or bool(rows.offset.any()), baselines=baselines,
-        y_total=float(rows.y @ (rows.counts * (rows.weights > 0))),
+        y_total=None if fit.outputs else float(rows.y @ (rows.counts * (rows.weights > 0))),
     )  # fmt: skip

@@ -94,15 +94,17 @@ class SolvedPath:
 
     @cached_property
     def sparse_coef(self) -> sparse.csr_array:
-        """(L, p)."""
-        packed = sparse.csr_array(self._unscaled[0])
-        parts = packed.data, self.solution.columns[packed.indices], packed.indptr
-        return sparse.csr_array(parts, shape=(len(self), self.objective.p))
+        """(L, p); or (L, K p), with one output after another."""
+        packed, p = sparse.csr_array(self._unscaled[0].reshape(len(self), -1)), self.objective.p
+        outputs = self.objective.family.n_outputs
+        places = np.add.outer(p * np.arange(outputs), self.solution.columns).ravel()
+        parts = packed.data, places[packed.indices], packed.indptr
+        return sparse.csr_array(parts, shape=(len(self), outputs * p))
 
     @cached_property
     def coef(self) -> Floats:
-        """(L, p). For a very wide problem, `sparse_coef` is far smaller."""
-        require_memory("coef", 8 * len(self) * self.objective.p, "Use sparse_coef.")
+        """(L, p), or (L, K, p). For a very wide problem, `sparse_coef` is far smaller."""
+        require_memory("coef", 8 * self.intercept.size * self.objective.p, "Use sparse_coef.")
         return self.widened(self._unscaled[0])
 
     def widened(self, packed: Floats) -> Floats:
@@ -113,7 +115,7 @@ class SolvedPath:
 
     @property
     def intercept(self) -> Floats:
-        """(L,)."""
+        """(L,), or (L, K)."""
         return self._unscaled[1]
 
     @property

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from surefit.additive.tables import Table, evaluated
-from surefit.arrays import Floats
+from surefit.arrays import Flags, Floats, SavedAs
 from surefit.checks import as_positive
 from surefit.design.dataset import Source
 from surefit.design.extent import Extent
@@ -19,14 +20,22 @@ from surefit.results.terms import Contributions, Term, terms_of
 
 # Beyond this, exp of a linear predictor is infinite or 0.
 LARGEST_EXPONENT = 700
+BY_OUTPUT = SavedAs(
+    list[float | list[float]], lambda rows: np.array(rows, float), np.ndarray.tolist
+)
+ONE_OR_EACH = SavedAs(
+    float | list[float],
+    lambda value: np.array(value) if isinstance(value, list) else value,
+    lambda value: np.asarray(value).tolist(),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Predictor:
     """A design, a family and coefficients. `Model` describes the attributes."""
 
-    coef: Floats
-    intercept: float
+    coef: Annotated[NDArray[np.float64], BY_OUTPUT]  # (p,), or (K, p)
+    intercept: Annotated[Any, ONE_OR_EACH]  # a number, or (K,)
     names: tuple[str, ...]
     distribution: SavedFamily
     has_offset: bool
@@ -56,8 +65,18 @@ class Predictor:
 
     @property
     def classes(self) -> tuple[Any, ...]:
-        """A binomial model's two labels. It predicts the probability of the second."""
+        """The labels of the response. A binomial model predicts the probability of the second."""
         return self.source.classes
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The class or response of each row of `coef`; empty if there is only one."""
+        return tuple(map(str, self.source.responses or self.classes)) if self.coef.ndim > 1 else ()
+
+    @property
+    def is_selected(self) -> Flags:
+        """(p,) whether each predictor has a coefficient."""
+        return np.asarray(np.atleast_2d(self.coef).any(axis=0))
 
     def predict(
         self, X: Any, offset: Any = None, *, exposure: Any = None, missing: str | None = None,
@@ -83,7 +102,7 @@ class Predictor:
 
         Returns
         -------
-        ndarray of shape (n,)
+        ndarray of shape (n,), or (n, K) for K classes or responses
         """
         eta = self.linear_predictor(X, offset, exposure=exposure, missing=missing, unseen=unseen)
         if self.baselines and (np.abs(eta) > LARGEST_EXPONENT).any():
@@ -98,14 +117,16 @@ class Predictor:
         unseen: str | None = None,
     ) -> Floats:  # fmt: skip
         """X coef + intercept + offset, and any curves. The arguments are those of `predict`."""
-        values = new_terms(self.source, len(self.coef), X, missing, unseen, self.extent)
-        eta = values @ self.coef
+        values = new_terms(self.source, len(self.names), X, missing, unseen, self.extent)
+        eta = values @ self.coef.T
         if self.tables:
             eta = sum(evaluated(self.tables, new_cells(values)), eta)
         shift = new_offset(
             self.source, self.has_offset, X, len(eta), offset=offset, exposure=exposure
         )
-        return np.asarray(eta + self.intercept + shift)
+        if self.outputs and shift.any():
+            raise InputError(f"A {self.family} model takes no offset. Leave it out.")
+        return np.asarray(eta + self.intercept + (0 if self.outputs else shift))
 
     def contributions(
         self, X: Any, *, missing: str | None = None, unseen: str | None = None
@@ -151,6 +172,7 @@ class Predictor:
     ) -> Any:
         """The second class where its probability is above `threshold`, and otherwise the first.
 
+        A multinomial model gives the likeliest class.
         `how` is `missing` and `unseen`, as in `predict`. A dropped row gets None.
         """
         self.require("class", "Classes come from")
@@ -158,7 +180,10 @@ class Predictor:
             as_positive("threshold", threshold, below=1),
             self.predict(X, offset, **how),
         )
-        labels = np.array(self.classes)[(chance > threshold).astype(np.intp)]
+        if self.outputs and threshold != 0.5:
+            raise InputError("threshold is for a binomial model. Use the probabilities instead.")
+        places = chance.argmax(axis=1) if self.outputs else (chance > threshold).astype(np.intp)
+        labels, chance = np.array(self.classes)[places], chance.reshape(len(places), -1)[:, 0]
         return (
             np.where(np.isnan(chance), np.array(None), labels) if np.isnan(chance).any() else labels
         )

@@ -78,7 +78,7 @@ def _figure_faults(fit: Fit) -> dict[str, Any]:
     positions = [*fit.forced, *fit.kept.drifts, *(evidence.columns if evidence else ())]
     positions += [one.column for one in terms if one.column is not None]
     return {
-        "a position is not that of a term": not all(0 <= j < len(fit.coef) for j in positions),
+        "a position is not that of a term": not all(0 <= j < len(fit.names) for j in positions),
         "the lists of the evidence differ in length": evidence
         and _lengths(evidence) != {len(evidence.columns)},
         "the performance does not suit the family": found
@@ -118,20 +118,27 @@ def _faults(fit: Fit) -> dict[str, Any]:
     sizes = [fit.lam, fit.noise_variance, fit.training_error, fit.null_error, *fit.scales]
     figures = [
         *sizes,
-        *fit.coef,
-        fit.intercept,
+        *fit.coef.ravel(),
+        *np.ravel(fit.intercept),
         fit.mean_weight,
         fit.df,
         fit.df_se,
         fit.risk,
         fit.risk_se,
     ]
+    outputs = (family.n_outputs,) if family.n_outputs != 1 else ()
     strata = max(len(set(source.stratum_labels)), 1) * ("survival" in family.predictions)
     return (
         {
             "names, coef and scales must have one entry for each term": not (
-                0 < len(fit.names) == len(fit.coef) == len(fit.scales) == len(set(fit.names))
+                0 < len(fit.names) == fit.coef.shape[-1] == len(fit.scales) == len(set(fit.names))
             ),
+            "coef and intercept must have one entry for each class or response": not (
+                fit.coef.shape[:-1] == np.shape(fit.intercept) == outputs
+                and len(fit.outputs) == sum(outputs)
+            ),
+            "groups must have one entry for each term": len(source.groups)
+            not in (0, len(fit.names)),
             "a figure is out of range": not (
                 np.isfinite([*figures, *(design.means if design else ())]).all()
                 and min(sizes) >= 0
@@ -140,7 +147,7 @@ def _faults(fit: Fit) -> dict[str, Any]:
                 and 0 <= (fit.mfdr or 0) <= 1
             ),
             "the encoding does not give the model's names": design
-            and (design.names, len(design.means)) != (fit.names, len(fit.coef)),
+            and (design.names, len(design.means)) != (fit.names, len(fit.names)),
             "the lists of the curve differ in length": curve and len(_lengths(curve)) > 1,
             "the curve has no lambdas": curve
             and not (len(curve.lambdas) and (curve.lambdas >= 0).all()),

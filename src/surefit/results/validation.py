@@ -13,6 +13,8 @@ from surefit.design.doubts import collecting
 from surefit.design.matching import new_terms
 from surefit.errors import InputError, unknown
 from surefit.families import GLM, Family
+from surefit.families.outputs import VectorLoss
+from surefit.objective.kinds import require_one_output
 from surefit.performance.estimates import Calibration, Performance, calibration_of, performance_of
 from surefit.results.fit import Fit
 from surefit.selection.constants import FOLDS
@@ -37,8 +39,9 @@ def validate(fit: Fit, folds: Any, seed: int) -> Validated:
         folds = FOLDS if isinstance(own.tuning.folds, Integral) else own.tuning.folds
     held = own.repeated(folds, seed)
     pooled, n = held.pooled(), len(objective.response)
-    sums, counts = (np.bincount(pooled.rows, pooled.counts * one, n) for one in (pooled.eta, 1))
-    eta = sums / np.where(counts > 0, counts, np.nan)
+    sums, counts = np.zeros((n, *pooled.eta.shape[:-1])), np.bincount(pooled.rows, pooled.counts, n)
+    np.add.at(sums, pooled.rows, (pooled.counts * pooled.eta).T)
+    eta = (sums.T / np.where(counts > 0, counts, np.nan)).T
     if not fit.distribution.has_intercept:  # relative to a row of zeros, as `predict` is
         eta += fit.coef @ objective.center
     means = fit.distribution.link.mean(eta)
@@ -49,6 +52,8 @@ def prediction_intervals(
     fit: Fit, X: Any, level: float, weights: Any, how: dict[str, Any]
 ) -> Floats:
     level, family = as_positive("level", level, below=1), fit.distribution
+    if fit.source.responses:
+        raise InputError("Prediction intervals are for one response. Fit each by itself.")
     if not isinstance(family, GLM) or family.n_classes:
         raise InputError(
             f"Prediction intervals are for a measurement or a count. A {family.name} model gives "
@@ -83,6 +88,9 @@ def residuals(fit: Fit, kind: str) -> Floats:
     own, family = fit.assessed("A residual"), fit.distribution
     objective, eta = own.rows("A residual"), own.predictor("A residual")
     rows, loss = objective.rows, objective.loss
+    if isinstance(loss, VectorLoss) and kind == "response":
+        return np.asarray(loss.targets - loss.means(eta).T)
+    require_one_output(objective, "Any residual but kind='response'")
     at = replace(loss, has_intercept=False).evaluate(eta - rows.offset)
     weights = np.where(rows.weights > 0, loss.weights, np.nan)
     sizes = np.sqrt(weights * objective.n / rows.counts.clip(1))

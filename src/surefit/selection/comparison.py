@@ -57,7 +57,7 @@ def default_candidates(objective: Objective) -> dict[Penalty, tuple[Penalty, ...
     if objective.has_blocks:  # ridge has no spectrum to be solved from
         has_ridge &= objective.p * objective.family.n_outputs <= MOST_RIDGE_BLOCKS
     if objective.family.n_outputs > 1:
-        return {lasso: (), net: (), **({Ridge(): (net,)} if has_ridge else {})}
+        return {lasso: (), net: (), Ridge(): (net,)} if has_ridge else {lasso: ()}
     ends = (lasso, Ridge())[: 1 + has_ridge]
     others = {
         mcp: (lasso,), net: ends, MCP(8): (lasso, mcp), SCAD(): (mcp, MCP(8)), MCP(1.8): (mcp,),

@@ -15,7 +15,8 @@ CLOSE_FOR_EMPTY = 1.0
 FEW_ROWS = 4  # that standard error is widened by this over n
 # A penalty is not scored if a neighbour on the way to it is so many standard errors behind.
 FAR_BEHIND = 1.0
-# With groups or several outputs, ridge is a candidate up to so many coefficients.
+# With groups or several outputs, ridge is a candidate up to so many coefficients. Beyond that
+# several outputs get only the lasso: on real tables the elastic net took longer and gained little.
 MOST_RIDGE_BLOCKS = 300
 
 # ---- Following a path

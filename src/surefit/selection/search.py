@@ -57,7 +57,9 @@ def horizon(objective: Objective, scores: Scores) -> int | None:
         RISE * np.sqrt(np.maximum(df, 0) + GROWTH) * noise_level(objective, lowest) / objective.n
     )
     is_settled = (index >= best + SETTLING) | (values - lowest > STEEP * chance)
-    turned = is_settled & (values - lowest > chance) & (df > df[best] + GROWTH)
+    # Folds count the selected groups, and not the df that each spends as its shrinkage eases.
+    has_grown = (df > df[best] + GROWTH) | (objective.has_blocks and scores.is_by_folds)
+    turned = is_settled & (values - lowest > chance) & has_grown
     if turned.any() and is_tall and (fit := least_squares_fit(objective)):
         # Predictors that only work together can lower the score again; least squares shows it.
         turned &= lowest < fit[0] * (2 * objective.n - fit[1]) / fit[1]

@@ -77,7 +77,7 @@ class BlockDescent:
         """The coefficients, their downhill gradient, and the violation."""
         state = self._work.state
         state[0] = start
-        sweeps = LEAST_SWEEPS + int(np.count_nonzero(start)) // COEFFICIENTS_PER_SWEEP
+        sweeps = LEAST_SWEEPS + int(np.count_nonzero(start)) * len(start) // COEFFICIENTS_PER_SWEEP
         for count in range(rounds):
             if count and self._newton_step(gram, lam):
                 sweeps = max(sweeps // 2, 3)

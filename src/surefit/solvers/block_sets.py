@@ -1,9 +1,11 @@
 """Solve on a working set of groups, in their coordinates: least squares, or any other loss."""
 
+import math
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from surefit.arrays import Floats, Indices
 from surefit.errors import require_memory
@@ -13,7 +15,7 @@ from surefit.objective.blocks import blocks_of
 from surefit.objective.kinds import LikelihoodObjective, RowObjective
 from surefit.penalties import Penalty
 from surefit.solvers.block_descent import BlockDescent, group_terms
-from surefit.solvers.newton import SATURATED, SATURATION, SEPARATION
+from surefit.solvers.newton import EXTREME, SATURATED, SATURATION, SEPARATION
 
 WAY_OUT = "Use larger lambdas, a penalty that selects, or max_size."
 MOST_STEPS, HALVINGS, INNER_ROUNDS = 200, 25, 10
@@ -82,14 +84,16 @@ class BlockSet(ABC):
         """Coefficients and their gradient, carried on from the last solutions of a convex path."""
         if len(self._recent) < 2 or self.penalty.concavity:
             return None
-        before, last = self._recent
-        if not before.lam > last.lam >= lam > 0:
+        recent, last = self._recent, self._recent[-1]
+        if len(recent) > 2 and not np.array_equal(recent[0].coef == 0, last.coef == 0):
+            recent = recent[-2:]  # the path has a kink
+        knots = [one.lam for one in recent]
+        if len(set(knots)) < len(knots) or not 0 < last.lam**2 <= 1.01 * lam * knots[-2]:
             return None
-        ahead = min(np.log(lam / last.lam) / np.log(last.lam / before.lam), 1)
-        return (
-            last.coef + ahead * (last.coef - before.coef),
-            last.gradient + ahead * (last.gradient - before.gradient),
-        )
+        shares = [math.prod((lam - b) / (a - b) for b in knots if b != a) for a in knots]
+        pairs = list(zip(shares, recent, strict=True))
+        coef = sum(share * one.coef for share, one in pairs)
+        return np.asarray(coef), np.asarray(sum(share * one.gradient for share, one in pairs))
 
     def solve(self, lambdas: Floats, goals: Floats) -> tuple[list[Point], str]:
         """Each lambda in turn; fewer, with the reason, if the path must stop."""
@@ -98,7 +102,7 @@ class BlockSet(ABC):
             if isinstance(point := self._minimize(lam, goal), str):
                 return points, point
             points.append(point)
-            self.coef, self._recent = point.coef, [*self._recent[-1:], point]
+            self.coef, self._recent = point.coef, [*self._recent[-2:], point]
         return points, ""
 
     @abstractmethod
@@ -152,6 +156,7 @@ class LikelihoodSet(BlockSet):
 
     objective: LikelihoodObjective
     _held = np.empty((0, 0))
+    _hessian: Floats
 
     def _rebuild(self, kept: Indices, new: Indices) -> None:
         size, n = self.coef.size, len(self.objective.response)
@@ -159,15 +164,15 @@ class LikelihoodSet(BlockSet):
         self._held = self._exchanged(self._held, kept, new, False)
         self._terms = group_terms(self.objective, self.penalty, self.groups, len(self.coef))
         self._descent = BlockDescent(self._terms, 1)
-        self._price = n * size**2 / (STEP_OVERHEAD + PASSES * size * (size + n))
+        self._price = 2 + 3 * (n + PASSES) * size**2 / (STEP_OVERHEAD + PASSES * size * (size + n))
         self._debt = np.inf
 
     def _point(self, lam: float, coef: Floats, level: Any) -> Point:
         loss, is_scalar = self.objective.loss, len(self.contrasts) == 1
         fitted = self.contrasts @ coef @ self._held
         fit = loss.evaluate(fitted[0] if is_scalar else fitted, level)
-        with np.errstate(invalid="ignore", over="ignore"):
-            gradient = self.contrasts.T @ (np.atleast_2d(fit.score) @ self._held.T)
+        score = fit.score if np.isfinite(fit.loss) else self.objective.null.score
+        gradient = self.contrasts.T @ (score.reshape(fitted.shape) @ self._held.T)
         return Point(lam, coef, gradient, 2 * fit.loss, fit.intercept, np.inf, fit)
 
     def _assessed(self, point: Point, lam: float) -> tuple[Point, float]:
@@ -187,7 +192,9 @@ class LikelihoodSet(BlockSet):
         true, own = float(np.vdot(step, change)), float(np.vdot(step, modelled))
         if 0 < own < 10 * true < 100 * own:
             pair = np.concatenate([change, modelled])
-            self._hessian += (pair.T / [true, -own]) @ pair
+            self._hessian = blas.dgemm(
+                1.0, pair.T / [true, -own], pair, 1.0, self._hessian.T, overwrite_c=True
+            ).T
 
     def _minimize(self, lam: float, goal: float) -> Point | str:
         objective, null = self.objective, self.objective.null
@@ -220,11 +227,15 @@ class LikelihoodSet(BlockSet):
                     break
                 self._debt = np.inf
                 continue
-            self._update(now, new)
+            if new.violation > goal or count:
+                self._update(now, new)
             if may_drift:
                 moved = float(np.ptp((new.fit.eta - now.fit.eta)[..., objective.loss.weights > 0]))
             now, height = new, reached
-        return (SEPARATION if may_drift else SATURATION) if self._is_saturated(now) else now
+        is_lost = may_drift and now.violation > goal and np.ptp(now.fit.eta) > 2 * EXTREME
+        if is_lost or self._is_saturated(now):
+            return SEPARATION if may_drift else SATURATION
+        return now
 
     def _is_saturated(self, point: Point) -> bool:
         """Large counts may leave as little deviance as that; a tilted loss may fall without end."""
