@@ -83,9 +83,11 @@ def outcome(seed: int) -> str:
     for columns in list(model.path.solution.separating.values())[-1:]:
         if len(columns) and not is_separated(family, X[:, columns], y):
             return "false separation"
+    ours = excess(family, new @ model.coef + model.intercept, truth) - 20 / len(X)
+    if ours <= 0:
+        return "sound"
     lasso = sf.fit(X, y, "lasso", family=family, criterion="cv", **options)
-    ours, theirs = (excess(family, new @ one.coef + one.intercept, truth) for one in (model, lasso))
-    if ours <= 2 * theirs + 20 / len(X):
+    if ours <= 2 * excess(family, new @ lasso.coef + lasso.intercept, truth):
         return "sound"
     return "worse, with a note" if model.cautions or model.source.notes else f"worse: {family}"
 
