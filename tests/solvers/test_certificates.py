@@ -181,3 +181,17 @@ def test_real_data_with_duplicated_columns(name):
 def test_ridges_default_grid_is_certified_on_square_data():
     for seed in range(10):
         assert_certified(*simulate(150, 150, seed, rho=0.7), sf.Ridge())
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "elasticnet", "mcp"])
+def test_many_levels_are_solved_from_a_sparse_root(penalty):
+    rng = np.random.default_rng(0)
+    codes, numbers = rng.integers(700, size=4000), rng.standard_normal((4000, 3)) + 5
+    levels = sparse.csc_array((np.ones(4000), (np.arange(4000), codes)), shape=(4000, 701))
+    X, weights = sparse.hstack([numbers, levels], format="csc"), rng.uniform(0.5, 2, 4000)
+    y = numbers[:, 0] + rng.standard_normal(700)[codes] + rng.standard_normal(4000)
+    path = sf.fit_path(X, y, penalty, weights=weights, n_lambdas=20, min_ratio=0.01)
+    assert type(path.objective).__name__ == "CompressedObjective"
+    assert certificates(path, X, y, weights).max() <= 1e-6
+    dense = sf.fit_path(X.toarray(), y, weights=weights, n_lambdas=1)
+    assert path.risk("aic").noise_variance == pytest.approx(dense.risk("aic").noise_variance)

@@ -11,6 +11,7 @@ from surefit.arrays import Floats, Indices, Numbers, Singles
 from surefit.errors import InputError, require_memory
 from surefit.families.loss import Evaluation, Loss
 from surefit.families.outputs import VectorLoss
+from surefit.linalg.compress import SparseRoot
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
 from surefit.objective.base import Hessians, Objective, once_per_objective
@@ -18,6 +19,11 @@ from surefit.objective.moments import SampleMoments
 from surefit.objective.rows import Rows
 
 TIE_BREAKING_COLUMNS = 64
+
+
+def _require_gram(columns: Indices) -> None:
+    what = f"The Gram matrix of {len(columns):,} columns in use, with its factors,"
+    require_memory(what, 4 * 8 * len(columns) ** 2, "Use larger lambdas, or criterion='cv'.")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,8 +64,7 @@ class RowObjective(Objective):
         return self.response[None]
 
     def gram_of(self, columns: Indices) -> Floats:
-        what = f"The Gram matrix of {len(columns):,} columns in use, with its factors,"
-        require_memory(what, 4 * 8 * len(columns) ** 2, "Use larger lambdas, or criterion='cv'.")
+        _require_gram(columns)
         return self.matrix.gram(columns)
 
     def gradients(self, columns: Indices, coef: Floats) -> Floats:
@@ -87,6 +92,25 @@ class TallObjective(GramObjective, RowObjective):
     """Least squares that is solved from G, with the rows still at hand."""
 
     moments: SampleMoments  # what G came from
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CompressedObjective(RowObjective):
+    """Least squares that is solved from a sparse root of G, with the rows still at hand."""
+
+    root: SparseRoot
+
+    def gram_of(self, columns: Indices) -> Floats:
+        _require_gram(columns)
+        values, shift = self.root.values[:, columns], self.root.shift[columns]
+        gram: Floats = np.ascontiguousarray((values.T @ values).toarray())
+        for row, own in zip(gram, shift, strict=True):
+            row -= own * shift
+        return gram
+
+    def shifted(self, correlations: Floats) -> Self:
+        """With noise w added to the response, for `correlations` Z'w. It is only to be solved."""
+        return self._alike(replace(self, linear=self.linear + correlations))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,10 +10,12 @@ from surefit.errors import InputError
 from surefit.families import Family, Gaussian, Outcome
 from surefit.families.loss import Loss
 from surefit.families.outputs import VectorLoss
+from surefit.linalg.compress import sparse_root
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
 from surefit.objective.base import FEW_COLUMNS, MANY_COLUMNS
 from surefit.objective.kinds import (
+    CompressedObjective,
     GramObjective,
     LikelihoodObjective,
     RowObjective,
@@ -25,6 +27,9 @@ from surefit.objective.rows import Options, Rows
 
 # A round on G costs about as much as sweeps over sparse columns with this many times fewer entries.
 GRAM_ENTRIES_PER_STORED = 12
+
+# From this many sparse columns on, a sparse root of G is sought: G's dense factors take too long.
+MANY_LEVELS = 600
 
 Fields = dict[str, Any]  # of an objective
 
@@ -112,6 +117,11 @@ def _least_squares(
     """G is formed too if X is tall or small."""
     matrix, y = rows.matrix.weighted(rows.weights), rows.y - rows.offset
     n, p = int(np.count_nonzero(rows.weights)), matrix.shape[1]
+    is_levelled = not moments and options.fit_intercept and MANY_LEVELS < p <= n / 4
+    if is_levelled and isinstance(matrix, SparseMatrix):
+        fields = _with_matrix(_sum_fields(rows, matrix, y, options), matrix, y)
+        if (root := sparse_root(fields["matrix"], fields["response"])) is not None:
+            return CompressedObjective(rows=rows, root=root, **fields, **given)
     if moments or (is_tall(n, p) and gram_pays(matrix, p, matrix.entries)):
         moments = moments or SampleMoments.of(rows)
         fields = _with_matrix(_moment_fields(moments, options), matrix, y)

@@ -45,12 +45,9 @@ from surefit.selection.scores import Scores
 from surefit.selection.search import Scan, pick, scan
 from surefit.selection.tuning import Tuning, doubt_about_sure, suited
 from surefit.solvers.grid import GridRequest, extended
-from surefit.solvers.paths import has_converged, within_cap
+from surefit.solvers.paths import BEYOND_ALL, has_converged, within_cap
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution
-
-# At this many times the first lambda, every fold and draw has the empty model too.
-BEYOND_ALL = 1e4
 
 
 @dataclass(frozen=True, eq=False)

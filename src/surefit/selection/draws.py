@@ -15,6 +15,7 @@ from surefit.arrays import Floats, Indices
 from surefit.linalg.factor import inverse_root
 from surefit.objective.base import Objective, once_per_objective
 from surefit.objective.kinds import (
+    CompressedObjective,
     GramObjective,
     LikelihoodObjective,
     RowObjective,
@@ -125,7 +126,9 @@ def _row_noise(objective: Objective, variance: float, count: int, seed: object) 
         return None
     if (groups := objective.rows.dependent_groups()) is not None:
         noise = _wild_noise(objective, groups, count, seed)
-    elif objective.family.is_quadratic and is_tall(objective.n, objective.p):
+    elif isinstance(objective, CompressedObjective) or (
+        objective.family.is_quadratic and is_tall(objective.n, objective.p)
+    ):
         return None
     else:
         noise = _normal_noise(objective, variance, count, seed)
@@ -135,13 +138,16 @@ def _row_noise(objective: Objective, variance: float, count: int, seed: object) 
 
 def draw(objective: Any, variance: float, step: float, count: int, seed: object) -> Draws:
     """Draws that depend neither on the order of the rows nor on how X is stored."""
-    noise = _row_noise(objective, variance, count, seed)
+    noise, size = _row_noise(objective, variance, count, seed), np.sqrt(variance / objective.n)
     if noise is not None:
         correlations = along_last(objective.matrix.correlate, noise)
+    elif isinstance(objective, CompressedObjective):
+        correlations = size * objective.root.correlate(
+            cancelling_noise(seed, count, objective.p + 1)
+        )
     else:
-        size = np.sqrt(variance / objective.n)
         correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)
-    if isinstance(objective, GramObjective):
+    if isinstance(objective, GramObjective | CompressedObjective):
         resamples: list[Objective] = [objective.shifted(step * one) for one in correlations]
         return Draws(objective, variance, step, np.empty((count, 0)), correlations, resamples)
     if noise is None:  # the shortest w with that Z'w

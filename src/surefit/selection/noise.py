@@ -18,7 +18,12 @@ from surefit.objective.base import (
     once_per_objective,
     unrestricted,
 )
-from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective
+from surefit.objective.kinds import (
+    CompressedObjective,
+    GramObjective,
+    LikelihoodObjective,
+    RowObjective,
+)
 from surefit.objective.rows import as_options
 from surefit.objective.standardize import standardize
 from surefit.penalties import MCP, Lasso, Penalty, Ridge
@@ -65,6 +70,8 @@ def has_cheap_spectrum(objective: Objective) -> bool:
 def least_squares_fit(objective: Objective) -> tuple[float, int] | None:
     """RSS / n and the residual df with every column in, if that leaves enough df."""
     enough = max(min(ENOUGH_DF, ENOUGH_SHARE * objective.n), 1)
+    if isinstance(objective, CompressedObjective):
+        return objective.root.least_squares(objective.n)
     if not isinstance(objective, GramObjective) and objective.p > min(
         objective.n - enough, MANY_COLUMNS
     ):
@@ -160,6 +167,12 @@ def pilot_residuals(objective: RowObjective) -> Floats:
         return np.asarray(
             pilot_fit(objective).fit.score / objective.matrix.root_weights.clip(1e-300)
         )
+    if isinstance(objective, CompressedObjective):  # a lasso that keeps all clear effects
+        lam = np.sqrt(objective.root.error * np.log(objective.p) / objective.n) or 1.0
+        found = Procedure(Lasso()).solve(unrestricted(objective), np.array([lam]))
+        return np.asarray(
+            objective.response - objective.matrix.fitted(found.columns, found.coef)[0]
+        )
     is_tall = objective.n >= 20 * objective.p and least_squares_fit(objective)
     columns = (
         np.flatnonzero(objective.diagonal) if is_tall else strong_columns(unrestricted(objective))
@@ -195,12 +208,12 @@ def pilot_fit(objective: LikelihoodObjective) -> Pilot:
         plain = replace(objective, options=options)
         found = Procedure(Ridge()).solve(plain, np.array([1 / objective.n]))
         return pilot_at(objective, found)
-    return pilot_at(objective, strong_fit(objective))
+    return pilot_at(objective, _strong_fit(objective))
 
 
-def strong_fit(objective: Objective, inflation: float = 1.0) -> Solution:
-    """The point on the MCP path that is best when each predictor costs `inflation` * 2 log p."""
-    cost, lowest, best = 2 * inflation * np.log(max(objective.p, 3)), np.inf, None
+def _strong_fit(objective: Objective) -> Solution:
+    """The point on the MCP path that is best when each predictor costs 2 log p."""
+    cost, lowest, best = 2 * np.log(max(objective.p, 3)), np.inf, None
     for stretch in _stretches(unrestricted(objective), MCP()):
         scores = objective.n * _in_noise_units(objective, stretch.errors) + cost * stretch.sizes
         if scores.min() < lowest:

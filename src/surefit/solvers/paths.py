@@ -18,6 +18,9 @@ from surefit.solvers.solution import Solution, joined
 from surefit.solvers.track import AT_CAP, Track, advance
 from surefit.threads import parallel_map
 
+# At this many times the first lambda, every fold and draw has the empty model too.
+BEYOND_ALL = 1e4
+
 
 def is_spectral(objective: Objective, penalty: Penalty) -> bool:
     return not penalty.selects and objective.family.is_quadratic and has_spectrum(objective)
@@ -55,6 +58,8 @@ class Paths:
                 start.lambdas[-1] if start else None,
                 resamples[0].options.stride,
             )
+            if penalty.concavity and not (start or objective.leaps or resamples[0] is objective):
+                visited = np.append(BEYOND_ALL * visited[0], visited)  # so that each has some model
             repeats = np.arange(len(wanted)) - np.searchsorted(-wanted, -wanted)
             self._places = np.searchsorted(-visited, -wanted) + repeats
             self._rotated = is_rotated(objective, penalty)

@@ -14,7 +14,7 @@ from surefit.kernels.storage import Block, GramBlock, SparseBlock
 from surefit.linalg.dense import DenseMatrix
 from surefit.linalg.sparse import SparseMatrix, compressed
 from surefit.objective.base import Objective
-from surefit.objective.kinds import GramObjective, RowObjective, is_sparse
+from surefit.objective.kinds import CompressedObjective, GramObjective, RowObjective, is_sparse
 from surefit.objective.standardize import gram_pays
 from surefit.threads import parallel_map, shares
 
@@ -142,6 +142,24 @@ class SparseSet(WorkingSet):
         return np.asarray(self.response - ((self._sparse @ coef.T).T - means))
 
 
+class CompressedSet(WorkingSet):
+    """All columns, as those of a sparse root of G."""
+
+    def __init__(self, objective: CompressedObjective, most_members: int) -> None:
+        super().__init__(objective, most_members)
+        self.columns, self.root = np.arange(objective.p), objective.root
+
+    def block(self) -> Block:
+        if self.needs_gram:
+            self._gram = self._gram if self._gram.size else self.objective.gram_of(self.columns)
+            return super().block()
+        values, ones, shift, *_ = self.root
+        return SparseBlock.of(*self._vectors(), compressed(values), shift, len(ones))
+
+    def residuals(self, coef: Floats) -> Floats:
+        return np.empty((len(coef), 0))
+
+
 @singledispatch
 def working_set(objective: Any, most_members: int) -> WorkingSet:
     """The kind that suits how the objective's data are stored."""
@@ -151,3 +169,4 @@ def working_set(objective: Any, most_members: int) -> WorkingSet:
 
 
 working_set.register(GramObjective, WholeSet)
+working_set.register(CompressedObjective, CompressedSet)
