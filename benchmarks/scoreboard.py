@@ -152,22 +152,27 @@ def df(run, seeds) -> None:
             )
 
 
-def null_trial(setting: Setting, seed: int) -> bool:
-    data = sample(setting, seed)
-    return not sf.fit(data.X, data.y).coef.any()
+def null_trial(setting: Setting, family: str, seed: int) -> bool:
+    data, rng = sample(setting, seed), np.random.default_rng([seed, 1])
+    y = {
+        "gaussian": data.y,
+        "binomial": rng.random(setting.n) < 0.4,
+        "poisson": rng.poisson(2, setting.n),
+        "cox": np.column_stack([rng.exponential(size=setting.n), rng.random(setting.n) < 0.7]),
+    }[family]
+    return not sf.fit(data.X, y, family=family).coef.any()
 
 
 def null(run, seeds) -> None:
-    header("pure noise", "share of empty models")
+    families = "gaussian", "binomial", "poisson", "cox"
+    header("share of empty models", *families)
     for n, p, correlation, kind in [
         (20, 100, "none", "normal"), (200, 20, "none", "normal"), (100, 50, "ar", "heavy"),
         (100, 50, "none", "unequal"), (100, 500, "block", "normal"),
     ]:  # fmt: skip
         setting = Setting(n, p, correlation, "5", 0, kind)
-        row(
-            f"{n}x{p} {correlation} {kind}",
-            float(np.mean(run(partial(null_trial, setting), seeds))),
-        )
+        shares = (np.mean(run(partial(null_trial, setting, one), seeds)) for one in families)
+        row(f"{n}x{p} {correlation} {kind}", *shares)
 
 
 def main() -> None:
