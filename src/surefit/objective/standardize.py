@@ -118,7 +118,7 @@ def _least_squares(
     matrix, y = rows.matrix.weighted(rows.weights), rows.y - rows.offset
     n, p = int(np.count_nonzero(rows.weights)), matrix.shape[1]
     is_levelled = not moments and options.fit_intercept and MANY_LEVELS < p <= n / 4
-    if is_levelled and isinstance(matrix, SparseMatrix):
+    if is_levelled and options.groups is None and isinstance(matrix, SparseMatrix):
         fields = _with_matrix(_sum_fields(rows, matrix, y, options), matrix, y)
         if (root := sparse_root(fields["matrix"], fields["response"])) is not None:
             return CompressedObjective(rows=rows, root=root, **fields, **given)
