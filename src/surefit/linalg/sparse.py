@@ -15,7 +15,7 @@ from surefit.threads import parallel_map, shares, spans
 # With an entry in one place of this many, a few columns multiply far faster through BLAS.
 FULL_ENOUGH = 8
 # Implicit centring loses too many digits of a variance below this share of the mean square.
-LEAST_SPREAD = 1e-4
+LEAST_SPREAD = 0.04  # variance over squared mean; rounding in G grows as its inverse
 
 
 @dataclass(frozen=True, eq=False)
