@@ -109,6 +109,20 @@ def large(terms: str, n: int = 100_000, p: int = 50) -> None:
         row(name, f"{error:.3f}", time.process_time() - start, peak)
 
 
+def straight(terms: str, draws: int = 40) -> None:
+    """Correlated normal columns, of which three in five have a linear effect."""
+    header("rows", "columns", "test error over the linear fit's", "draws with a curve or pair")
+    for n, p in (30, 3), (100, 5), (100, 40), (300, 10), (1000, 20):
+        found = []
+        for rng in map(np.random.default_rng, range(1000, 1000 + draws)):
+            X = rng.normal(size=(n + 2000, p)) + 0.5 * rng.normal(size=(n + 2000, 1))
+            y = X @ (rng.normal(size=p) * (rng.random(p) < 0.6)) + 1.5 * rng.normal(size=len(X))
+            fits = [sf.fit(X[:n], y[:n], terms=one) for one in (terms, "linear")]
+            errors = [real.error_of("gaussian", y[n:], one.predict(X[n:])) for one in fits]
+            found.append([errors[0] / errors[1], bool(fits[0].tables)])
+        row(str(n), str(p), *(f"{one:.3f}" for one in np.mean(found, axis=0)))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -121,10 +135,11 @@ def main() -> None:
     parser.add_argument("--no-ebm", nargs="+", default=(), help="but not on these tables")
     parser.add_argument("--fresh", type=int, help="draw so many tables that are not on the list")
     parser.add_argument("--large", action="store_true", help="only time 100,000 x 50")
+    parser.add_argument("--straight", action="store_true", help="only try truly linear data")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    if arguments.large:
-        return large(arguments.terms)
+    if arguments.large or arguments.straight:
+        return (large if arguments.large else straight)(arguments.terms)
     tasks = real.fresh_tasks(0) if arguments.fresh else real.listed_tasks()
     tasks = (one for one in tasks if one.family in arguments.family)
     tasks = (one for one in tasks if one.item in (arguments.tables or [one.item]))

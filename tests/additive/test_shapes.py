@@ -104,6 +104,19 @@ def test_clusters_are_held_out_whole():
     assert model.performance["rmse"] > 0.85 * y.std()
 
 
+def test_the_noise_of_clusters_is_not_taken_for_a_shape():
+    rng, X = rows(1200)
+    clusters = np.repeat(np.arange(60), 20)
+    X[:, 1:] = X[clusters, 1:]
+    y = X[:, 0] ** 2 + rng.normal(size=60)[clusters] + 0.3 * rng.normal(size=1200)
+    new = rows(seed=1)[1]
+    errors = [
+        rms(sf.fit(X, y, "lasso", clusters=one, terms="curves").predict(new) - new[:, 0] ** 2)
+        for one in (clusters, np.arange(1200))
+    ]
+    assert errors[0] < 0.5 * errors[1]
+
+
 def test_rows_of_weight_zero_change_nothing():
     rng, X = rows()
     y, weights = truth(X) + 0.3 * rng.normal(size=600), rng.uniform(0.5, 2, 600)

@@ -6,6 +6,7 @@ b. Blocks of one kind share a typical variance, which steadies those that the ro
 
 from dataclasses import dataclass, replace
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -57,6 +58,16 @@ def _noise(family: Family, at: Evaluation, n: float, df: float) -> float:
     return float(max(pearson / max(n - 1 - df, 1), family.least_dispersion / n))
 
 
+def _design_effects(clusters: Any, features: Floats, at: Evaluation, owners: Indices) -> Floats:
+    """(m,) how many times the variance of independent rows each block's gradient has.
+
+    `clusters` is a sparse matrix that sums the rows of each.
+    """
+    sums = np.array([[np.sum((clusters @ terms) ** 2), terms @ terms] for terms in (one * at.score for one in features)])
+    together, apart = (np.bincount(owners, one) for one in sums.T)
+    return np.asarray(np.maximum(together / apart.clip(1e-300), 1)[owners])
+
+
 def _posterior(
     hessian: Floats, linear: Floats, scales: Floats, is_rising: Flags
 ) -> tuple[Floats, Floats]:
@@ -104,9 +115,12 @@ def _signals(owners: Indices, hessian: Floats, coef: Floats) -> Floats:
 
 
 def smooth(
-    family: Family, loss: Loss, n: float, features: Floats, blocks: Blocks, coef: Floats
+    family: Family, loss: Loss, n: float, features: Floats, blocks: Blocks, coef: Floats, clusters: Any = None
 ) -> Smooth:
-    """Fit (m, rows) features to n observations, starting from `coef`."""
+    """Fit (m, rows) features to n observations, starting from `coef`.
+
+    Within `clusters`, rows tell less of a block than their number suggests, and it is shrunk more.
+    """
     kinds, at, df = blocks.kinds, loss.evaluate(coef @ features), np.zeros(1)
     logs = np.bincount(kinds, np.log(blocks.variances / blocks.expected), len(Kind))
     typical = np.exp(logs / np.bincount(kinds, minlength=len(Kind)).clip(1))
@@ -124,6 +138,8 @@ def smooth(
         variances = blocks.variances[blocks.owners]
         least = LEAST_NOISE * float(variances @ hessian.diagonal())
         noise = max(_noise(family, at, n, float(df.sum())), least, 1e-300)
+        if clusters is not None:
+            variances = variances / _design_effects(clusters, features, at, blocks.owners)
         scales, linear = np.sqrt(variances / noise), features @ at.score + hessian @ coef
         end, spent = _posterior(hessian, linear, scales, blocks.is_rising)
         coef, at = _descend(loss, features, np.where(scales, scales, 1), coef, at, end)

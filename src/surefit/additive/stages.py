@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from surefit.additive.bases import Variable, knots_of
 from surefit.additive.pairs import Pair, promising
@@ -196,12 +197,16 @@ def stages(objective: RowObjective, request: Request, counts: Floats, linear: Su
         return [linear] * (2 + request.has_pairs)
     rest_df = linear.df * np.count_nonzero(rest) / (np.count_nonzero(linear.coef) or 1)
 
+    clusters = None
+    if (labels := objective.rows.clusters) is not None:
+        clusters = sparse.csr_array((np.ones(len(rows)), (labels[rows], np.arange(len(rows)))))
+
     def stage(
         parts: list[Part], variances: Floats, start: Floats, pairs: Sequence[Pair] = ()
     ) -> tuple[Smooth, list[Floats], Sum]:
         blocks = _blocks(parts, variances, pairs, unit * FIRST_SHARES[Kind.PAIR])
         start = np.pad(start, (0, len(blocks.owners) - len(start)))
-        fit = smooth(family, loss, counts.sum(), _features(variables, parts, pairs), blocks, start)
+        fit = smooth(family, loss, counts.sum(), _features(variables, parts, pairs), blocks, start, clusters)
         coefs = (fit.coef[blocks.owners == k] for k in range(len(parts), len(blocks.kinds)))
         tables = tuple(one.table(b) for one, b in zip(pairs, coefs, strict=True) if b.any())
         effects, others = _effects(variables, parts, fit), Sum(fit.at.intercept, rest, tables)
