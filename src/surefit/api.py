@@ -54,6 +54,22 @@ def _dataset(
     return prepare(X, y, checked(data), path.fit_intercept, folds)
 
 
+def _of_formula(
+    formula: str, X: Any, y: Any, data: DataOptions, path: PathOptions, folds: Any,
+    allowed: ShapeOptions,
+) -> tuple[Dataset, PathOptions]:  # fmt: skip
+    """Each term is a group, unless another option speaks of single columns."""
+    from surefit.design.parsing import parse
+
+    parsed = parse(formula, None if is_rowless(X) else X, y, checked(data), folds)
+    path = replace(path, fit_intercept=path.fit_intercept and parsed.has_intercept)
+    dataset = parsed.described(_dataset(parsed.table, parsed.y, parsed.data, path, folds))
+    is_free = all(one is None for one in (path.penalty_groups, path.bounds))
+    if is_linear(allowed, path) and is_free and not allowed.monotone:
+        path = replace(path, penalty_groups=parsed.groups_among(dataset.predictors))
+    return dataset, path
+
+
 def _objective(dataset: Dataset, data: DataOptions, path: PathOptions) -> tuple[Objective, Source]:
     family = with_ties(dataset.family, data.ties)
     outcome = family.read(dataset.y, dataset.strata)
@@ -155,7 +171,12 @@ def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options:
 @takes(declared(DataOptions, ShapeOptions, PathOptions, TuningOptions))
 @serial_blas()
 def fit(
-    X: Any, y: Any = None, penalty: Penalty | str | Sequence[Penalty | str] = "auto", **options: Any
+    X: Any,
+    y: Any = None,
+    penalty: Penalty | str | Sequence[Penalty | str] = "auto",
+    *,
+    formula: str | None = None,
+    **options: Any,
 ) -> Model:
     """Fit paths, and return the model of lowest estimated risk.
 
@@ -168,6 +189,8 @@ def fit(
         As in `fit_path`.
     penalty : str, Penalty or list, default "auto"
         One penalty, several to compare, or "auto" for a standard list from ridge to MCP.
+    formula : str, optional
+        In place of y, for a data frame: such as "log(price) ~ bs(age, df=4) + rooms * city".
     {options}
 
     Returns
@@ -195,7 +218,10 @@ def fit(
             f"terms={allowed.terms!r} needs the rows in memory, not a stream of them or their "
             "moments. Give a sample of the rows."
         )
-    dataset = _dataset(X, y, data, path, asked.folds, tuning.seed, tuning.criterion.name)
+    if formula is None:
+        dataset = _dataset(X, y, data, path, asked.folds, tuning.seed, tuning.criterion.name)
+    else:
+        dataset, path = _of_formula(formula, X, y, data, path, asked.folds, allowed)
     tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
     shapes = request_of(dataset, allowed)
     objective, source = _objective(dataset, data, with_signs(dataset, path, shapes))

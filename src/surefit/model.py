@@ -44,6 +44,8 @@ class Model(Fit):
         With curves or pairs: their knots and values, which add to X coef; every part of the model
         by name; and what the search for them found. `penalty`, `lam`, the certificate and the
         figures on convexity are then those of the linear fit that the search began from.
+    smearing : float
+        With a formula that transforms the response, what `predict` adds to give a mean.
     means : ndarray of shape (p,)
         The mean of each predictor, or 0 without an intercept.
     names : tuple of str

@@ -63,7 +63,12 @@ def _design_effects(clusters: Any, features: Floats, at: Evaluation, owners: Ind
 
     `clusters` is a sparse matrix that sums the rows of each.
     """
-    sums = np.array([[np.sum((clusters @ terms) ** 2), terms @ terms] for terms in (one * at.score for one in features)])
+    sums = np.array(
+        [
+            [np.sum((clusters @ terms) ** 2), terms @ terms]
+            for terms in (one * at.score for one in features)
+        ]
+    )
     together, apart = (np.bincount(owners, one) for one in sums.T)
     return np.asarray(np.maximum(together / apart.clip(1e-300), 1)[owners])
 
@@ -115,7 +120,13 @@ def _signals(owners: Indices, hessian: Floats, coef: Floats) -> Floats:
 
 
 def smooth(
-    family: Family, loss: Loss, n: float, features: Floats, blocks: Blocks, coef: Floats, clusters: Any = None
+    family: Family,
+    loss: Loss,
+    n: float,
+    features: Floats,
+    blocks: Blocks,
+    coef: Floats,
+    clusters: Any = None,
 ) -> Smooth:
     """Fit (m, rows) features to n observations, starting from `coef`.
 

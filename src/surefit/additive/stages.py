@@ -206,7 +206,9 @@ def stages(objective: RowObjective, request: Request, counts: Floats, linear: Su
     ) -> tuple[Smooth, list[Floats], Sum]:
         blocks = _blocks(parts, variances, pairs, unit * FIRST_SHARES[Kind.PAIR])
         start = np.pad(start, (0, len(blocks.owners) - len(start)))
-        fit = smooth(family, loss, counts.sum(), _features(variables, parts, pairs), blocks, start, clusters)
+        fit = smooth(
+            family, loss, counts.sum(), _features(variables, parts, pairs), blocks, start, clusters
+        )
         coefs = (fit.coef[blocks.owners == k] for k in range(len(parts), len(blocks.kinds)))
         tables = tuple(one.table(b) for one, b in zip(pairs, coefs, strict=True) if b.any())
         effects, others = _effects(variables, parts, fit), Sum(fit.at.intercept, rest, tables)

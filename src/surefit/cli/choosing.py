@@ -34,6 +34,7 @@ class Rule:
     tuning: TuningOptions
     shapes: ShapeOptions
     mfdr: float | None
+    formula: str | None
 
     def __post_init__(self) -> None:
         asked = self.tuning
@@ -45,9 +46,9 @@ class Rule:
                 "--mfdr chooses the model by itself. Leave out --criterion, --measure, --folds "
                 "and --one-se."
             )
-        if self.mfdr is not None and (self.shapes.monotone or not self.is_linear):
+        if self.mfdr is not None and (self.shapes.monotone or self.formula or not self.is_linear):
             raise InputError(
-                "--mfdr is for a plain linear model. Leave out --terms and --monotone."
+                "--mfdr is for a plain linear model. Leave out --terms, --monotone and --formula."
             )
 
     @property
@@ -85,5 +86,7 @@ class Rule:
             return path.select_mfdr(self.mfdr, asked.noise_variance, seed=asked.seed)
         folds = int(asked.folds) if asked.folds and asked.folds.isdecimal() else asked.folds
         asked = replace(asked, criterion="cv" if is_uneven else asked.criterion, folds=folds)
-        model = api.fit(data, y, penalty, **vars(asked), **vars(self.shapes), **options)
+        model = api.fit(
+            data, y, penalty, formula=self.formula, **vars(asked), **vars(self.shapes), **options
+        )
         return replace(model, reason=model.reason + UNEVEN) if is_uneven else model

@@ -91,8 +91,12 @@ def fit(
     context: typer.Context,
     file: File,
     target: Annotated[
-        str, _option("COLUMN", "The response, or several; for cox, the time.", "--target", "-t")
-    ],
+        str | None,
+        _option("COLUMN", "The response, or several; for cox, the time.", "--target", "-t"),
+    ] = None,
+    formula: Annotated[
+        str | None, _option("TEXT", "In place of --target, such as 'log(y) ~ bs(a, df=4) + b * c'.")
+    ] = None,
     event: Annotated[
         str | None, _option("COLUMN", "For cox: 1 for an event, 0 if censored.")
     ] = None,
@@ -138,26 +142,33 @@ def fit(
             from surefit.report import summary
 
             check_outputs(sources.inputs(file), save=save, report=report, coefficients=coefficients)
-            rule = Rule(taken(TuningOptions, options), taken(ShapeOptions, options), mfdr)
+            y = values.response(target, event, formula)
+            rule = Rule(taken(TuningOptions, options), taken(ShapeOptions, options), mfdr, formula)
             if coefficients and not rule.is_linear:
                 raise InputError("--coefficients is for a linear model. With --terms, use --save.")
             path = values.path_options(taken(PathOptions, options), lower, upper)
             level = as_positive("--level", level, below=1)
             compared = penalties(values.items(penalty), l1_ratio)
-            y: str | tuple[str, ...]
-            y, roles = target if event is None else (target, event), taken(DataOptions, options)
+            roles = taken(DataOptions, options)
             step("Reading")
             text = values.as_written(roles)
-            reading = sources.reading([target], text, separator, decimal, encoding, sheet, header)
+            reading = sources.reading(
+                [target] if target else [], text, separator, decimal, encoding, sheet, header
+            )
             needs_rows = (lambda _: True) if validate else partial(rule.needs_rows, y, roles)
             data, table = sources.opened(file, reading, stream, scheduler, step, needs_rows)
             if data is table:
                 step(f"Fitting {len(table):,} rows (the first run also compiles the solver)")
             roles = values.data_options(roles, table.match)
             rule = replace(rule, shapes=values.shape_options(rule.shapes, table.match))
-            if event is None and len(targets := values.items([target], table.match)) > 1:
+            if target and event is None and len(targets := values.items([target], table.match)) > 1:
                 y, roles = tuple(targets), replace(roles, family=roles.family or "gaussian")
-            is_uneven = data is not table and rule.is_default and sources.is_uneven(table, y, roles)
+            is_uneven = (
+                data is not table
+                and rule.is_default
+                and not formula
+                and sources.is_uneven(table, y, roles)
+            )
             model = rule.fit(data, y, compared, is_uneven, **vars(roles), **vars(path))
             step("Validating" if validate else "Writing")
             found = model.validate(seed=rule.tuning.seed) if validate else None
@@ -223,6 +234,8 @@ def predict(
             model = load(model_file)
             columns = model.source.encoding.columns if model.source.encoding else ()
             text = [*(one.name for one in columns if one.levels), *values.items(keep)]
+            formula = model.source.formula
+            text += [one.name for one in formula.categories] if formula else []
             text += filter(None, [strata or model.source.strata])
             given = {
                 "offset": offset, "exposure": exposure, "missing": missing, "unseen": unseen,
@@ -232,7 +245,7 @@ def predict(
             kind = kind or ("survival" if times else "mean")
             predictor = CsvPredictor(model, kind, options, level=interval)
             step("Reading")
-            expected = [one.name for one in columns] or model.names
+            expected = formula.inputs if formula else [one.name for one in columns] or model.names
             reading = sources.reading(expected, text, separator, decimal, encoding, sheet, header)
             data, table = sources.opened(file, reading, stream, scheduler, step)
             kept = tuple(table.find(name) for name in values.items(keep, table.match))

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 from surefit.errors import InputError
 from surefit.options import DataOptions, PathOptions, ShapeOptions
@@ -87,6 +88,15 @@ def data_options(typed: DataOptions, is_column: Callable[[str], object]) -> Data
         categorical=items(typed.categorical, is_column),
         reference={name: level for name, _, level in pairs},
     )
+
+
+def response(target: str | None, event: str | None, formula: str | None) -> Any:
+    """y, as `fit` takes it."""
+    if formula is not None and (target or event) is not None:
+        raise InputError("--formula names the response. Leave out --target and --event.")
+    if formula is None and target is None:
+        raise InputError("Missing option '--target'. Name the response, or give --formula.")
+    return target if event is None else (target, event)
 
 
 def shape_options(typed: ShapeOptions, is_column: Callable[[str], object]) -> ShapeOptions:

@@ -11,6 +11,7 @@ from scipy import sparse
 from surefit.arrays import Floats, Indices, SavedAs
 from surefit.checks import KEPT_TYPES, as_vector
 from surefit.design.encoding import Block, Design, encode
+from surefit.design.formula import Formula
 from surefit.design.learning import (
     DROP,
     ERROR,
@@ -69,6 +70,7 @@ class Source:
     shifts: tuple[str, ...] = ()  # with an exposure: "exposure", and "offset" if there is one too
     responses: tuple[str, ...] = ()  # their names, if there are several
     groups: tuple[str, ...] = ()  # with `penalty_groups`, the name of each term's group
+    formula: Formula | None = None  # makes the table that `encoding` describes
 
 
 @dataclass(frozen=True, eq=False)

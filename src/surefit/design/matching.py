@@ -15,6 +15,7 @@ from surefit.design.dataset import Source
 from surefit.design.doubts import Doubts, submit, unseen_error
 from surefit.design.encoding import Column, Design, Encoded, encode
 from surefit.design.extent import Extent
+from surefit.design.formula import named_columns
 from surefit.design.learning import DROP, ERROR, IMPUTE, INDICATE, MISSING, listed_counts
 from surefit.design.table import Table, as_frame, counted, default_names, listed, of_array, option
 from surefit.design.vectors import complete_values, groups_of, require_length
@@ -120,7 +121,8 @@ def new_terms(
     extent: Extent | None = None,
 ) -> Any:  # fmt: skip
     """(n, p) values to multiply by coefficients with `@`: an array, or `Encoded` terms."""
-    design, table = source.encoding, as_frame(X)
+    design, formula = source.encoding, source.formula
+    table = as_frame(X) if formula is None else formula.on(named_columns(X))
     if missing not in (None, *MISSING):
         raise unknown("choice for missing", missing, MISSING)
     if unseen not in (None, *UNSEEN):

@@ -206,6 +206,16 @@ def training_predictor(fit: Predictor, rows: Rows) -> Floats:
     return predictor(rows.matrix, Sum(fit.intercept, fit.coef, fit.tables)) + rows.offset
 
 
+def smeared(fit: Fit, objective: RowObjective) -> Fit:
+    """With what it takes to undo a transform of the response, if a formula made one."""
+    if (formula := fit.source.formula) is None or not formula.transform:
+        return fit
+    rows, weights = objective.rows, objective.loss.weights
+    residuals = (rows.y - training_predictor(fit, rows)) * (weights > 0)
+    residuals *= np.sqrt(fit.n_rows / max(fit.n_rows - fit.df, 1))
+    return replace(fit, smearing=formula.smearing(residuals, weights))
+
+
 def _chosen_again(again: Callable[[Objective], Choice], objective: Objective) -> Solution:
     choice = again(objective)
     return choice.solution[choice.index : choice.index + 1]
@@ -304,6 +314,7 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
     rows, has_baseline = objective.rows, not objective.family.has_intercept
     baselines = objective.loss.baselines(training_predictor(fit, rows)) if has_baseline else ()
     return replace(
-        fit, has_offset=fit.has_offset or bool(rows.offset.any()), baselines=baselines,
+        smeared(fit, objective), has_offset=fit.has_offset or bool(rows.offset.any()),
+        baselines=baselines,
         y_total=None if fit.outputs else float(rows.y @ (rows.counts * (rows.weights > 0))),
     )  # fmt: skip

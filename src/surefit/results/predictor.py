@@ -44,6 +44,7 @@ class Predictor:
     extent: Extent | None = None  # of the training rows, to warn of new ones far outside
     tables: tuple[Table, ...] = ()  # curves and pairs, which add to the linear predictor
     means: Floats | None = None  # (p,) of the training rows; version 1 did not save them
+    smearing: float = 0.0  # for a formula that transforms the response
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -110,7 +111,12 @@ class Predictor:
                 "These rows are so far from zero that their relative hazard is out of range. Use "
                 "its logarithm, the linear predictor."
             )
-        return self.distribution.link.mean(eta)
+        return self.mean_at(eta)
+
+    def mean_at(self, eta: Floats) -> Floats:
+        """From linear predictors to the response's own scale."""
+        mean, formula = self.distribution.link.mean(eta), self.source.formula
+        return mean if formula is None else formula.mean(mean, self.smearing)
 
     def linear_predictor(
         self, X: Any, offset: Any = None, *, exposure: Any = None, missing: str | None = None,
@@ -154,7 +160,8 @@ class Predictor:
         terms = self.terms
         values = new_terms(self.source, len(self.coef), X, missing, unseen, self.extent)
         blank, cells = values @ np.zeros(len(self.coef)), new_cells(values)  # NaN in a dropped row
-        found = Contributions({term.name: term.at(cells) + blank for term in terms})
+        shares, formula = {term.name: term.at(cells) + blank for term in terms}, self.source.formula
+        found = Contributions(shares if formula is None else formula.by_term(shares))
         found.base = self.intercept + (0.0 if self.means is None else float(self.means @ self.coef))
         found.n_rows = len(blank)
         return found

@@ -13,12 +13,11 @@ from surefit.additive.stages import Request, cells_in, predictor
 from surefit.additive.tables import Sum, evaluated
 from surefit.arrays import Floats
 from surefit.design.extent import Extent
-from surefit.errors import InputError
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, with_rows, with_structure
 from surefit.performance.held_out import Fold, HeldOut, repeating
 from surefit.results.figures import Assessment
-from surefit.results.fit import Fit, Shapes
+from surefit.results.fit import Fit, Shapes, smeared
 from surefit.selection.choice import Choice
 from surefit.selection.splits import Split
 from surefit.selection.tuning import Tuning
@@ -100,11 +99,6 @@ def _centred(objective: RowObjective, model: Sum) -> Sum:
 
 def with_shapes(linear: Fit, choice: Choice, request: Request) -> Fit:
     """The linear fit, or a better one with the shapes that `request` allows."""
-    if linear.coef.ndim > 1:
-        raise InputError(
-            f"Curves are for a model of one outcome, and this is {linear.family} with "
-            f"{len(linear.coef)}. Fit each outcome by itself, or leave out terms."
-        )
     own = linear.assessed(PURPOSE)
     objective, found = own.rows(PURPOSE), _search(choice, request, own.tuning)
     shapes = Shapes(tuple(found.errors.tolist()), tuple(found.weights.tolist()))
@@ -120,7 +114,7 @@ def with_shapes(linear: Fit, choice: Choice, request: Request) -> Fit:
     error, n = objective.loss.mean_deviance(eta), objective.n
     errors = [held.loss(fold).mean_deviance(fold.eta) for fold in held.folds]
     noise = error * objective.mean_weight * n / max(n - df, 1)
-    return replace(
+    shaped = replace(
         linear, coef=model.coef, intercept=model.intercept, tables=model.tables, shapes=shapes,
         baselines=() if family.has_intercept else objective.loss.baselines(eta),
         extent=Extent.of(objective, used * 1.0), training_error=error,
@@ -131,3 +125,4 @@ def with_shapes(linear: Fit, choice: Choice, request: Request) -> Fit:
         measure="deviance", criterion="cv", reason="", curve=None, comparison=(), stop_reason="",
         path=None, assessment=assessment,
     )  # fmt: skip
+    return smeared(shaped, objective)

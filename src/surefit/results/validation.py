@@ -44,7 +44,7 @@ def validate(fit: Fit, folds: Any, seed: int) -> Validated:
     eta = (sums.T / np.where(counts > 0, counts, np.nan)).T
     if not fit.distribution.has_intercept:  # relative to a row of zeros, as `predict` is
         eta += fit.coef @ objective.center
-    means = fit.distribution.link.mean(eta)
+    means = fit.mean_at(eta)
     return Validated(performance_of(held), means, calibration_of(held), fit.distribution)
 
 
@@ -80,7 +80,8 @@ def prediction_intervals(
             if is_needed
             else None
         )
-    return spread.interval(family, eta, lambda j: terms @ np.eye(1, p, j)[0], precisions, level)
+    ends = spread.interval(family, eta, lambda j: terms @ np.eye(1, p, j)[0], precisions, level)
+    return ends if fit.source.formula is None else fit.source.formula.restored(ends)
 
 
 def residuals(fit: Fit, kind: str) -> Floats:

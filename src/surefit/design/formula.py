@@ -1,0 +1,96 @@
+"""A formula as it is saved: the columns that it derives from a table, and its response's scale."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from surefit.arrays import Floats
+from surefit.design.encoding import Column
+from surefit.design.expressions import UNARY, Expression
+from surefit.design.table import Table, as_frame, require_distinct
+from surefit.errors import InputError
+
+# The transforms of a response that predictions undo.
+INVERSES: dict[str, Callable[[Floats], Floats]] = {
+    "log": np.exp, "log2": np.exp2, "log10": lambda values: 10.0**values, "log1p": np.expm1,
+    "sqrt": lambda values: values.clip(0) ** 2,
+}  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class _Derived(Table):
+    labels: Any = None
+
+    @property
+    def index(self) -> Any:
+        return self.labels
+
+
+def named_columns(X: Any) -> Table:
+    if (table := as_frame(X)) is None:
+        raise InputError("A formula names columns, so X must be a data frame in memory.")
+    return table
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    text: str
+    plain: tuple[str, ...]  # the columns that are predictors as they are
+    derived: dict[str, Expression]  # the others, by name
+    terms: dict[str, list[str]]  # the names of each term's columns
+    categories: tuple[Column, ...] = ()  # those whose levels the expressions test
+    transform: str = ""  # of the response
+
+    def __post_init__(self) -> None:
+        tested = {part.column for part in self._parts() if part.function == "level"}
+        if tested - {one.name for one in self.categories} or self.transform not in ("", *INVERSES):
+            raise ValueError("a formula has an unknown category or transform")
+
+    def _parts(self) -> list[Expression]:
+        return [part for one in self.derived.values() for part in one.parts()]
+
+    @property
+    def inputs(self) -> list[str]:
+        """The columns that a prediction needs."""
+        return [*dict.fromkeys([*self.plain, *(one.column for one in self._parts() if one.column)])]
+
+    def on(self, table: Table, kept: Iterable[str] = (), **more: Expression) -> Table:
+        """The table of its predictors, with some columns `kept` and `more` derived."""
+        plain, derived = [*dict.fromkeys([*self.plain, *kept])], self.derived | more
+        require_distinct(names := (*plain, *derived), "With the formula's terms, the table")
+        categories = {one.name: one for one in self.categories}
+        cells = [table.column(table.find(name)) for name in plain]
+        cells += [pl.Series(one.on(table, categories, name)) for name, one in derived.items()]
+        frame = pl.DataFrame([one.alias(str(j)) for j, one in enumerate(cells)])
+        return _Derived(
+            frame, names, table.file, table.row_numbers, table.notes, labels=table.index
+        )
+
+    def by_term(self, shares: dict[str, Floats]) -> dict[str, Floats]:
+        """From shares by column, their sums by term."""
+        owners = {name: term for term, names in self.terms.items() for name in names}
+        found: dict[str, Floats] = {}
+        for name, values in shares.items():
+            term = owners.get(name, name)
+            found[term] = found.get(term, 0.0) + values
+        return found
+
+    def smearing(self, residuals: Floats, weights: Floats) -> float:
+        """What `mean` needs to know of the noise on the transformed scale (Duan 1983): its variance
+        for a root, and for a logarithm the shift that turns a median into a mean."""
+        if self.transform == "sqrt":
+            return float(weights @ residuals**2)
+        return float(UNARY[self.transform](weights @ INVERSES[self.transform](residuals)))
+
+    def mean(self, fitted: Floats, smearing: float) -> Floats:
+        """On the response's own scale."""
+        if self.transform == "sqrt":
+            return self.restored(fitted) + smearing
+        return self.restored(fitted + smearing)
+
+    def restored(self, values: Floats) -> Floats:
+        """Quantiles on the response's own scale."""
+        return INVERSES[self.transform](values) if self.transform else values
