@@ -69,8 +69,8 @@ def _notes(fit: Fit, given: Objective, objective: Objective) -> list[str]:
         if objective.rows.order is not None:
             notes.append(
                 "The residuals follow the order of the rows, as in a time series, so the "
-                "figures are "
-                "for later rows. Give `ordered_by` or `clusters` to choose the model that way too."
+                "figures are for later rows. Give `ordered_by` or `clusters` to choose the model "
+                "that way too. If new rows will lie among these, shuffle the rows."
             )
     return notes
 

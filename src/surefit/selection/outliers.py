@@ -88,7 +88,7 @@ def _matters(objective: RowObjective, values: Floats, rows: Indices, wild: list[
 def wild_values(objective: RowObjective) -> list[Wild]:
     """In the response, and in the columns where they matter; the farthest first."""
     rows, found = np.flatnonzero(objective.rows.weights), []
-    if len(rows) < FEWEST_ROWS:
+    if len(rows) < 4 * MOST_WILD:
         return []
     counts, response = objective.rows.counts[rows], objective.response[rows]
     # A wild value is at least this far out even when it is counted in the spread.

@@ -166,7 +166,7 @@ def gain_se(objective: Objective, empty: Scores, other: Scores) -> float:
     shown_by = other if objective.n > objective.p else empty  # a wide fit can hide the noise
     level = float(noise_level(objective, shown_by.errors[0])) / objective.n
     gain = max(empty.errors[0] - other.errors[0], 0) + level * max(other.df[0] - empty.df[0], 0)
-    se = 2 * np.sqrt(level * gain) * (1 + FEW_ROWS / objective.n)
+    se = 2 * np.sqrt(level) * np.sqrt(gain) * (1 + FEW_ROWS / objective.n)
     # An AUC or an error rate has a scale of its own, which only the folds can show. A model shrunk
     # almost to nothing scores as well by those as a full one, so luck has more room.
     return (
