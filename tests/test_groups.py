@@ -118,6 +118,28 @@ def test_without_standardizing_the_penalty_is_on_the_coefficients():
             assert np.linalg.norm(pull) <= level
 
 
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("shape", [(100, 18), (50, 240)])
+def test_the_sparse_group_lasso(family, shape):
+    X, labels, eta, rng = grouped(*shape)
+    X, (y, residuals) = (X - X.mean(axis=0)) / X.std(axis=0), response(family, eta, rng)
+    path = sf.fit_path(X, y, penalty_groups=labels, lasso_share=0.7, n_lambdas=30, min_ratio=0.1)
+    assert not path.coef[0].any()
+    assert path.at(0.999 * path.lambdas[0]).coef.any()
+    assert np.isin(labels[path.coef[-1] == 0], labels[path.coef[-1] != 0]).any()
+    for lam, coef, intercept in zip(path.lambdas, path.coef, path.intercept, strict=True):
+        # A solution is a fixed point of a proximal gradient step.
+        step = coef + X.T @ residuals((X @ coef + intercept)[:, None], None)[:, 0] / len(X)
+        step -= step.clip(-0.7 * lam, 0.7 * lam)
+        levels, norms = (
+            0.3 * lam * np.sqrt(np.bincount(labels)),
+            np.sqrt(np.bincount(labels, step**2)),
+        )
+        assert_allclose(
+            step * (1 - levels / norms.clip(1e-99)).clip(0)[labels], coef, atol=1e-6 * lam
+        )
+
+
 @pytest.mark.parametrize("penalty", ["lasso", "mcp"])
 def test_groups_of_one_give_the_plain_fit(penalty):
     X, _, eta, rng = grouped(60, 12)
@@ -148,14 +170,23 @@ def test_recoding_a_group_changes_no_fitted_value(family):
 @pytest.mark.parametrize(
     "penalty", [sf.Lasso(), sf.ElasticNet(0.5), sf.MCP(8), sf.Ridge()], ids=str
 )
-@pytest.mark.parametrize("family", ["gaussian", "mgaussian"])
-def test_df_is_the_divergence(penalty, family):
+@pytest.mark.parametrize(
+    ("family", "share"), [("gaussian", 0), ("gaussian", 0.5), ("mgaussian", 0)]
+)
+def test_df_is_the_divergence(penalty, family, share):
     X, labels, eta, rng = grouped(20, 9)
     y = response(family, 2 * eta, rng)[0]
 
     def path(y):
         return sf.fit_path(
-            X, y, penalty, penalty_groups=labels, family=family, lambdas=0.2, tol=1e-11
+            X,
+            y,
+            penalty,
+            penalty_groups=labels,
+            family=family,
+            lambdas=0.2,
+            tol=1e-11,
+            lasso_share=share,
         )
 
     def fitted(y):
@@ -241,6 +272,8 @@ def test_a_categorical_column_is_selected_whole():
         ({"penalty_groups": [["a", "b"], ["c"]]}, "a label for each"),
         ({"penalty_groups": {"one": ["a", "b"]}, "penalty_factors": {"a": 2}}, "differ within"),
         ({"penalty_groups": "columns", "bounds": (0, None)}, "bounds do not go"),
+        ({"lasso_share": 0.5}, "needs penalty_groups"),
+        ({"penalty_groups": "columns", "lasso_share": 1}, "below 1"),
         ({"penalty_factors": [np.inf] * 6}, "all infinite"),
     ],
 )

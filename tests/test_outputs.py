@@ -52,6 +52,13 @@ def test_ridge_and_lasso_agree_with_scikit_learn(fit_intercept):
     assert_allclose(model.predict(X), peer.predict(X), atol=1e-6)
 
 
+def test_no_penalty_gives_the_shortest_of_many_fits():
+    X, _, Y = trees(20, 40)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    model = sf.fit(X, Y, "none", family="gaussian")
+    assert_allclose(model.coef, np.linalg.lstsq(X, Y - Y.mean(axis=0))[0].T, atol=1e-8)
+
+
 def test_two_classes_give_the_binomial_lasso():
     X, y, _ = trees()
     both = sf.fit_path(X, y == "ash", family="multinomial").at(0.05 * np.sqrt(2))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from surefit.design.dataset import Dataset, Source
-from surefit.design.table import listed
+from surefit.design.table import as_frame, listed
 from surefit.families import Outcome
 
 # A class with fewer rows than this is missing from some folds.
@@ -18,7 +18,9 @@ def described(dataset: Dataset, outcome: Outcome) -> Source:
     if outcome.targets is None:
         return replace(source, classes=source.classes or outcome.classes)
     if not outcome.classes:
+        frame = as_frame(dataset.y)
         names = tuple(f"y{k}" for k in range(outcome.targets.shape[1]))
+        names = names if frame is None else frame.names
         return replace(source, responses=source.responses or names)
     # A table's y is places among its labels, and some may have gone with the rows left out.
     classes = tuple(source.classes[int(k)] if source.classes else k for k in outcome.classes)

@@ -205,6 +205,7 @@ def has_several(y: Any, family: Family | None, table: Table | None = None) -> bo
 
 
 def _several(table: Table, y: Any) -> Response:
+    y = [y] if isinstance(y, str) else y
     if isinstance(y, tuple | list) and all(isinstance(one, str) for one in y):
         own, names = table, tuple(map(table.find, y))
     else:

@@ -86,7 +86,8 @@ class SquaredErrors(VectorLoss):
 
     def _evaluate(self, eta: Floats, intercept: Any) -> Evaluation:
         residuals = self.targets.T - eta
-        levels: Any = residuals @ self.weights * self.has_intercept
+        origin = residuals[:, self.weights.argmax()]  # so that a constant leaves exactly 0
+        levels: Any = (origin + (residuals - origin[:, None]) @ self.weights) * self.has_intercept
         residuals -= levels[:, None]
         score = residuals * self.weights
         return Evaluation(float(np.vdot(score, residuals)) / 2, score, self.weights, levels, eta)

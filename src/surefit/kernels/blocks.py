@@ -31,6 +31,7 @@ class GroupTerms(NamedTuple):
     l1_ratio: float
     starts: Indices  # (g + 1,)
     weights: Floats  # (g,) which multiply lambda
+    within: Floats  # (g,) the same for a lasso on each of its coefficients
 
 
 class Descent(NamedTuple):
@@ -55,6 +56,11 @@ def _norm(values: Floats, first: int, last: int) -> float:
     return float(np.sqrt(total))
 
 
+@inner
+def _soft(z: float, cut: float) -> float:
+    return z - min(max(z, -cut), cut)
+
+
 @kernel
 def assess(terms: GroupTerms, lam: float, coef: Floats, gradient: Floats) -> tuple[float, float]:
     """The penalty, and the largest distance from a group's gradient to its subdifferential."""
@@ -63,15 +69,19 @@ def assess(terms: GroupTerms, lam: float, coef: Floats, gradient: Floats) -> tup
         first, last = terms.starts[group], terms.starts[group + 1]
         level, size = lam * terms.weights[group], _norm(coef, first, last)
         l1, l2 = level * terms.l1_ratio, level * (1 - terms.l1_ratio)
-        if size == 0:
-            distance = _norm(gradient, first, last) - l1
-        else:
+        pull, total, cut = 0.0, 0.0, lam * terms.l1_ratio * terms.within[group]
+        if size != 0:
             penalty += value(terms.pieces, size, l1, l2)
-            pull, total = derivative(terms.pieces, size, l1, l2) / size, 0.0
-            for k in range(len(coef)):
-                for j in range(first, last):
-                    total += (gradient[k, j] - pull * coef[k, j]) ** 2
-            distance = np.sqrt(total)
+            pull = derivative(terms.pieces, size, l1, l2) / size
+        for k in range(len(coef)):
+            for j in range(first, last):
+                own = coef[k, j]
+                if own == 0:
+                    total += _soft(gradient[k, j], cut) ** 2
+                else:
+                    penalty += cut * abs(own)
+                    total += (gradient[k, j] - pull * own - (cut if own > 0 else -cut)) ** 2
+        distance = np.sqrt(total) - (l1 if size == 0 else 0.0)
         worst = max(worst, distance) if distance == distance else np.inf
     return penalty, worst
 
@@ -112,9 +122,10 @@ def _sweep(
         first, last, bound = terms.starts[group], terms.starts[group + 1], work.bounds[group]
         level = lam * terms.weights[group]
         l1, l2, pull, count = level * terms.l1_ratio, level * (1 - terms.l1_ratio), 0.0, 0
+        cut = lam * terms.l1_ratio * terms.within[group]
         for j in range(first, last):
             for k in range(len(coef)):
-                steps[count] = gradient[k, j] + bound * coef[k, j]
+                steps[count] = _soft(gradient[k, j] + bound * coef[k, j], cut)
                 pull += steps[count] * steps[count]
                 count += 1
         pull, count = np.sqrt(pull), 0

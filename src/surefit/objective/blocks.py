@@ -1,7 +1,8 @@
 """The coordinates in which each group's penalty is on a plain Euclidean norm.
 
 With standardizing, a group's coordinates are those of an orthonormal basis of its centred columns,
-so their norm is |Z_g b_g| however the group is coded. Without, they are its coefficients.
+so their norm is |Z_g b_g| however the group is coded. Without, or with a lasso within the groups,
+they are its coefficients.
 """
 
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from surefit.threads import spans
 
 # A direction with less than this share of a group's largest eigenvalue is rounding in its block.
 LEAST_EIGENVALUE = 1e-11
+MOST_STEPS = 50  # of Newton's method for a lambda; it takes about five
 GRAM_WIDTH = 256  # columns whose Gram matrix is formed at once, for its diagonal blocks
 
 
@@ -25,7 +27,8 @@ class Blocks(NamedTuple):
     """g groups of usable columns, with q coordinates in all."""
 
     starts: Indices  # (g + 1,)
-    weights: Floats  # (g,) the penalty factor, times the root of the rank
+    weights: Floats  # (g,) the penalty factor, times the root of the rank and the group's share
+    within: Floats  # (g,) the penalty factor, times the share of a lasso within the group
     basis: sparse.csr_array  # (q, p): standardized coefficients are coordinates @ basis
     dual: sparse.csr_array  # (q, p): and coordinates are coefficients @ dual.T
 
@@ -46,12 +49,25 @@ class Blocks(NamedTuple):
         shape = rows.shape[0], len(columns)
         return columns.astype(np.intp), sparse.csr_array((rows.data, places, rows.indptr), shape)
 
-    def norms(self, gradients: Floats) -> Floats:
-        """(L, g) of each group's part of (L, K, p) gradients, in its coordinates."""
+    def entries(self, gradients: Floats) -> Floats:
+        """(L, g) the lambda below which each group comes in, for (L, K, p) gradients; 0 if it is
+        not penalized. It solves |soft(gradient, lambda within)| = lambda weight."""
         count, outputs, p = gradients.shape
         turned = (self.basis @ gradients.reshape(-1, p).T).reshape(-1, count, outputs)
-        squares = np.einsum("qlk,qlk->lq", turned, turned)
-        return np.asarray(np.sqrt(np.add.reduceat(squares, self.starts[:-1], axis=1)))
+        squares, starts = np.einsum("qlk,qlk->lq", turned, turned), self.starts[:-1]
+        weights = np.where(self.weights > 0, self.weights, np.inf)
+        if not self.within.any():
+            return np.asarray(np.sqrt(np.add.reduceat(squares, starts, axis=1)) / weights)
+        sizes, found = np.sqrt(squares), np.zeros((count, len(starts)))
+        for _ in range(MOST_STEPS):  # on a convex function, so from below
+            left = (sizes - np.repeat(found * self.within, self.ranks, axis=1)).clip(0)
+            sums, norms = np.add.reduceat([left, left**2], starts, axis=2)
+            norms = np.sqrt(norms).clip(1e-300)
+            steps = (norms - found * self.weights) / (weights + self.within * sums / norms)
+            found += steps
+            if (steps <= 1e-12 * found + 1e-290).all():
+                break
+        return found
 
 
 def _grams(objective: Objective, members: Indices) -> Floats:
@@ -76,7 +92,7 @@ def _axes(objective: Objective, members: Indices) -> tuple[Floats, Floats]:
     """For (g, s) columns: (g, s, s) each group's axes, as rows; and (g, s) the length that a unit
     along each counts as, which is 0 beyond the group's rank."""
     count, size = members.shape
-    if size == 1 or not objective.options.standardize:
+    if size == 1 or not objective.options.standardize or objective.options.lasso_share:
         return np.broadcast_to(np.eye(size), (count, size, size)), np.ones((count, size))
     values, vectors = np.linalg.eigh(_grams(objective, members))
     values[values <= LEAST_EIGENVALUE * values[:, -1:]] = 0
@@ -111,5 +127,6 @@ def blocks_of(objective: Objective) -> Blocks:
         )
         for values in (forward, backward)
     )
-    weights = np.concatenate(factors) * np.sqrt(rank)
-    return Blocks(np.append(0, np.cumsum(rank)), weights, basis, dual)
+    factor, share = np.concatenate(factors), options.lasso_share
+    weights = (1 - share) * factor * np.sqrt(rank)
+    return Blocks(np.append(0, np.cumsum(rank)), weights, share * factor, basis, dual)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -68,6 +69,7 @@ class Options:
     max_size: int
     stride: int = 1  # how many of the default grid's steps a path may take at once
     groups: Indices | None = None  # (p,) 0, 1, ...: columns that are penalized together, if any are
+    lasso_share: float = 0.0  # of the groups' penalty, that is a lasso on their coefficients
 
 
 def as_table(X: Any) -> Any:
@@ -180,7 +182,7 @@ def as_options(
     )
 
 
-def with_groups(options: Options, names: Sequence[str], outputs: int) -> Options:
+def with_groups(options: Options, names: Sequence[str], share: Any, outputs: int) -> Options:
     """`names` has each column's group, or is empty. Groups of one are no groups."""
     distinct, groups = np.unique(names, return_inverse=True)
     is_open, is_grouped = options.lower < options.upper, len(distinct) < len(names)
@@ -190,6 +192,10 @@ def with_groups(options: Options, names: Sequence[str], outputs: int) -> Options
             "bounds do not go with penalty_groups, several classes or several responses. Leave "
             "them out."
         )
+    if not (isinstance(share, Real) and 0 <= float(share) < 1):
+        raise InputError(f"lasso_share is {share!r}; give a number from 0 to below 1.")
+    if share and (not is_grouped or outputs > 1):
+        raise InputError("lasso_share needs penalty_groups, and one response or two classes.")
     if not is_grouped:
         return options
     factors = np.zeros(len(distinct))
@@ -198,4 +204,4 @@ def with_groups(options: Options, names: Sequence[str], outputs: int) -> Options
         raise InputError(
             f"penalty_factors differ within the group {names[j]!r}. Give its columns one factor."
         )
-    return replace(options, groups=groups)
+    return replace(options, groups=groups, lasso_share=float(share))

@@ -232,12 +232,14 @@ def choice_facts(model: Fit) -> list[tuple[str, str]]:
         return []
     is_penalized, forced = not model.penalty.is_zero, [model.names[j] for j in model.forced]
     spread = f" (standard error {number(model.df_se, 2)})" if model.df_se >= 0.05 else ""
+    share = model.source.lasso_share * is_penalized
     variance = f"{number(model.noise_variance)}, as given" * (model.noise_method == "given")
     return _applying(
         [
             ("Penalty", str(model.penalty) if is_penalized else "None"),
             ("Lambda", number(model.lam) * is_penalized),
             ("Groups", _groups(model) * is_penalized),
+            ("Within groups", f"A share {share:g} of the penalty is a lasso." * bool(share)),
             ("Forced in", listed(forced) if forced else ""),
             ("Chosen", choice(model) * is_penalized),
             ("df", f"{model.df:,.1f}{spread}"),

@@ -67,8 +67,8 @@ def block_df(objective: Objective, penalty: Penalty, solution: Solution) -> Floa
             coef = dual @ (np.atleast_2d(solution.coef[index]).T @ contrasts)
             terms = group_terms(objective, penalty, groups, contrasts.shape[1])
             flat = coef[blocks.coordinates(groups)].ravel()
-            bends = penalty_derivatives(terms, solution.lambdas[index], flat)[2]
-            root, kept = inverse_root(hessian + bends)
+            free, _, bends = penalty_derivatives(terms, solution.lambdas[index], flat)
+            root, kept = inverse_root(hessian.take(free, 0).take(free, 1) + bends)
             df[index] = len(kept) - np.vdot(root.T @ root, bends.take(kept, 0).take(kept, 1))
     return df
 

@@ -27,6 +27,7 @@ from surefit.objective.kinds import (
 from surefit.objective.rows import as_options
 from surefit.objective.standardize import standardize
 from surefit.penalties import MCP, Lasso, Penalty, Ridge
+from surefit.selection.blocks import block_df
 from surefit.selection.constants import (
     DEEP_FIT_MARGIN,
     ENOUGH_DF,
@@ -256,7 +257,8 @@ def _by_lasso(objective: Objective) -> float:
     """RSS / (n - df) at the lasso fit that GCV likes best, with a margin against deep fits."""
     n, lowest, variance = objective.n, np.inf, objective.total
     for stretch in _stretches(objective, Lasso()):
-        left = np.maximum(1 - (stretch.sizes + objective.options.fit_intercept) / n, 1 / n)
+        df = block_df(objective, Lasso(), stretch) if objective.has_blocks else stretch.sizes
+        left = np.maximum(1 - (df + objective.options.fit_intercept) / n, 1 / n)
         scores: Floats = (
             stretch.errors / left**2 * (1 + DEEP_FIT_MARGIN * (1 - left) / np.sqrt(n * left))
         )
@@ -293,6 +295,10 @@ def estimate_noise(objective: Objective) -> Noise:
             estimate(plain) for estimate in (_by_variance_components, _by_lasso, _by_ridge)
         ]
         variance, method = float(np.median(estimates)), "median of three estimates"
+        if (groups := objective.options.groups) is not None:  # a fourth that knows them
+            grouped = replace(plain, options=replace(plain.options, groups=groups))
+            variance = float(np.sqrt(variance) * np.sqrt(_by_lasso(grouped)))
+            method += ", with group lasso residuals"
     else:
         variance, method = _by_lasso(plain), "lasso residuals"
     # A fit that is exact to rounding still needs a positive variance to divide by.

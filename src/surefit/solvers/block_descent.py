@@ -29,20 +29,21 @@ def group_terms(
         float(penalty.l1_ratio),
         np.append(0, np.cumsum(blocks.ranks[groups] * width)),
         blocks.weights[groups],
+        blocks.within[groups],
     )
 
 
 def penalty_derivatives(
     terms: GroupTerms, lam: float, coef: Floats, least: float = -np.inf
 ) -> tuple[Indices, Floats, Floats]:
-    """The places of the active groups in flat `coef`, and there the penalty's gradient and Hessian.
+    """The free places of the active groups in flat `coef`, and the penalty's gradient and Hessian.
 
     With t = |b| and u = b / t, a group's Hessian is P'(t) (I - uu') / t + P''(t) uu'. P'' is taken
     to be at least `least`.
     """
     owners = np.repeat(np.arange(len(terms.weights)), np.diff(terms.starts))
     norms = np.sqrt(np.bincount(owners, coef**2))
-    places = np.flatnonzero(norms[owners])
+    places = np.flatnonzero(np.where(terms.within[owners], coef, norms[owners]))
     owners = owners[places]
     sizes, levels = norms[owners], lam * terms.weights[owners]
     l1 = levels * terms.l1_ratio
@@ -52,7 +53,8 @@ def penalty_derivatives(
     hessian = np.outer(units * (np.maximum(along, least) - across), units)
     hessian *= owners[:, None] == owners
     hessian.flat[:: len(places) + 1] += across
-    return places, across * coef[places], hessian
+    cuts = lam * terms.l1_ratio * terms.within[owners]
+    return places, across * coef[places] + cuts * np.sign(coef[places]), hessian
 
 
 class BlockDescent:
@@ -108,12 +110,15 @@ class BlockDescent:
             return False
         step = solved.reshape(-1, outputs).T
         gain, bend = np.vdot(gradient[:, columns], step), np.vdot(step @ part, step)
-        before = assess(self.terms, lam, coef, gradient)[0]
-        for length in 0.5 ** np.arange(HALVINGS):
+        lowest, best, taken = assess(self.terms, lam, coef, gradient)[0] * (1 + 1e-14), coef, 0.0
+        # A step that ignores the concavity is too short, and would leave a saddle point slowly.
+        for length in 0.5 ** np.arange(-HALVINGS if least == 0 else 0, HALVINGS):
             moved = coef.copy()
             moved[:, columns] += length * step
-            after = assess(self.terms, lam, moved, gradient)[0]
-            if after - length * (gain - length * bend / 2) <= before * (1 + 1e-14):
-                coef[:] = moved
-                return bool(length == 1)
-        return False
+            height = assess(self.terms, lam, moved, gradient)[0] - length * (gain - length * bend / 2)
+            if height <= lowest:
+                lowest, best, taken = height, moved, length
+            elif taken:
+                break
+        coef[:] = best
+        return bool(taken == 1 and least < 0)

@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefit.arrays import Floats
+from surefit.arrays import Flags, Floats, Indices
 from surefit.errors import InputError
+from surefit.linalg.factor import root_of
 from surefit.objective.base import Objective, once_per_objective
 from surefit.objective.blocks import blocks_of
 from surefit.objective.kinds import GramObjective, with_rows
 from surefit.objective.standardize import is_tall
 from surefit.penalties import Lasso, Penalty
 from surefit.solvers.block_sets import LikelihoodSet, Point, SquaresSet
-from surefit.solvers.quadratic import targets
+from surefit.solvers.quadratic import LEAST_PULL, targets
 from surefit.solvers.screening import SINGLE_ROUNDING, highest
 from surefit.solvers.solution import Solution, joined
 from surefit.solvers.track import AT_CAP, FIRST_BATCH, LONGEST_BATCH, SHORTEST_BATCH
@@ -35,7 +36,7 @@ class BlockTrack:
         self._goals, self._batch = targets(objective, penalty, lambdas), FIRST_BATCH
         self._parts: list[Solution] = []
         self._blocks = blocks = blocks_of(objective)
-        self._thresholds = penalty.l1_ratio * blocks.weights
+        self._thresholds, self._rounding = penalty.l1_ratio * blocks.weights, np.empty(0)
         kind = SquaresSet if objective.is_squared_error else LikelihoodSet
         self.solver = working = kind(objective, penalty)
         coef = np.zeros((len(working.coef), blocks.starts[-1]))
@@ -47,24 +48,23 @@ class BlockTrack:
             if kind is SquaresSet
             else coef.size <= FEW_COEFFICIENTS
         )
+        is_whole |= lambdas[-1] == 0
         first = is_whole | (self._thresholds == 0) | self._active(coef, blocks.ranks)
         if not first.all():
-            first[highest(self._ratios(objective.linears[None])[0] + 1e-300, self._room(0))] = True
+            first[highest(blocks.entries(objective.linears[None])[0] + 1e-300, self._room(0))] = (
+                True
+            )
         working.exchange(first[:0], np.flatnonzero(first))
         working.restart(coef[:, blocks.coordinates(working.groups)])
 
     @staticmethod
-    def _active(coef: Floats, ranks: np.ndarray) -> np.ndarray:
+    def _active(coef: Floats, ranks: Indices) -> Flags:
         owners = np.repeat(np.arange(len(ranks)), ranks)
         return np.bincount(owners, coef.any(axis=0), len(ranks)) > 0
 
     def _room(self, due: int) -> int:
         """How many groups to work on, when so many are active or about to be."""
         return int(due * (1 + SPARE_SHARE) + max(SPARE / self._blocks.ranks.mean(), 4))
-
-    def _ratios(self, gradients: Floats) -> Floats:
-        """(L, g) the lambda below which each group would come in."""
-        return self._blocks.norms(gradients) / np.where(self._thresholds, self._thresholds, np.inf)
 
     def solution(self) -> Solution:
         """The solutions accepted since the last call."""
@@ -121,12 +121,12 @@ class BlockTrack:
         probes = (residuals / lengths[:, None, None]).reshape(-1, n)
         scales = own.multiplier / np.where(shared.multiplier > 0, shared.multiplier, 1)
         gradients = (shared.matrix.screen(probes) * scales).reshape(count, outputs, -1)
-        if not hasattr(self, "_rounding"):
+        if not len(self._rounding):
             errors = SINGLE_ROUNDING * np.sqrt((n + 2) * shared.diagonal) * scales
-            self._rounding = blocks._replace(basis=abs(blocks.basis)).norms(errors[None, None])
-            self._rounding /= np.where(self._thresholds, self._thresholds, np.inf)
+            self._rounding = blocks._replace(basis=abs(blocks.basis)).entries(errors[None, None])
         lambdas = np.maximum([one.lam for one in points], 1e-100 * lengths)
-        return np.asarray((self._ratios(gradients) + self._rounding) * (lengths / lambdas)[:, None])
+        units = lengths / (lambdas * self.solver.penalty.l1_ratio)
+        return np.asarray((blocks.entries(gradients) + self._rounding) * units[:, None])
 
     def _accept(self, points: list[Point], stop: str) -> None:
         working, count = self.solver, len(points)
@@ -141,6 +141,8 @@ class BlockTrack:
             np.array([getattr(one, name) for one in points], float)
             for name in ("lam", "violation", "error", "level")
         )
+        if (is_free := lambdas == 0).any() and coef.size:
+            coef[is_free] = _shortest(self.objective.gram_of(working.columns), coef[is_free])
         unknown = np.full(count, np.nan)
         part = Solution(
             lambdas, working.columns, coef, violations, errors, unknown, levels.reshape(shape), stop
@@ -149,6 +151,14 @@ class BlockTrack:
             part = replace(part[: int(too_large.argmax())], stop=AT_CAP)
         self._parts.append(part)
         self.done, self.ended = self.done + len(part), bool(part.stop)
+
+
+def _shortest(gram: Floats, coef: Floats) -> Floats:
+    """Of the coefficients with the same fitted values."""
+    if len((root := root_of(gram)).pivots) == len(gram):
+        return coef
+    span = np.linalg.qr(root.factor.T)[0]
+    return np.asarray(coef @ span @ span.T)
 
 
 @once_per_objective
@@ -173,5 +183,7 @@ def entry_lambda(objective: Objective) -> float:
                 "Give them a positive factor."
             )
         gradient = np.atleast_2d(objective.gradients(null.columns, null.coef)[0])
-    pulls = blocks.norms(gradient[None])[0, penalized]
-    return float((pulls * (pulls > 1e-9 * reach) / blocks.weights[penalized]).max() or reach)
+    entries = blocks.entries(gradient[None])[0]
+    return float(
+        entries.max(where=entries * blocks.weights > LEAST_PULL * reach, initial=0) or reach
+    )

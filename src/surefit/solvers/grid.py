@@ -11,7 +11,7 @@ from surefit.errors import InputError
 from surefit.objective.base import Objective
 from surefit.penalties import Penalty
 from surefit.solvers.block_track import entry_lambda
-from surefit.solvers.quadratic import entry_thresholds
+from surefit.solvers.quadratic import LEAST_PULL, entry_thresholds
 from surefit.solvers.ridge import has_spectrum, spectrum
 from surefit.solvers.track import Track, advance
 
@@ -22,7 +22,6 @@ TALL_RATIO, WIDE_RATIO = 0.001, 0.05
 RIDGE_REACH = 100
 # Below this share of the first lambda, rounding in the gradient nears the default tolerance.
 LEAST_RATIO = 1e-7
-LEAST_PULL = 1e-9  # a correlation with the residual below this starts no grid, for the same reason
 LEAST_RIDGE_RATIO = 1e-6  # of the largest eigenvalue, for the same reason
 
 

@@ -19,6 +19,8 @@ from surefit.solvers.working import WorkingSet, working_set
 # take over.
 PATIENCE, SPARSE_PATIENCE = 2000, 30
 LARGEST_SPARSE_GRAM = 8000
+# A correlation with the residual below this starts no grid: rounding would near the tolerance.
+LEAST_PULL = 1e-9
 
 
 def entry_thresholds(objective: Objective, penalty: Penalty) -> Floats:
