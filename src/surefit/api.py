@@ -80,7 +80,8 @@ def _objective(dataset: Dataset, data: DataOptions, path: PathOptions) -> tuple[
     def options_for(p: int) -> tuple[Options, Source]:
         names = term_groups(path.penalty_groups, p, source.encoding, dataset.predictors)
         options = as_options(p, *given, path.tol, path.max_size)
-        return with_groups(options, names, family.n_outputs), replace(source, groups=names)
+        options = with_groups(options, names, path.lasso_share, family.n_outputs)
+        return options, replace(source, groups=names, lasso_share=options.lasso_share)
 
     if isinstance(dataset.X, SampleMoments):
         options, source = options_for(len(dataset.X.means) - 1)

@@ -116,6 +116,10 @@ class PathOptions:
         "Predictors to select together; 'columns' takes each categorical column whole.",
         "A label for each predictor, or a dict from each group to its predictors.",
     )  # fmt: skip
+    lasso_share: float = option(
+        0.0, NUMBER, "float", "The share of the groups' penalty that is a lasso within them.",
+        "Above 0 it gives the sparse group lasso.",
+    )  # fmt: skip
     bounds: Any = option(
         None, None, "tuple", "(lower, upper) limits on the coefficients, which must include 0.",
         "Each is None, a number, one number for each predictor, or a dict by name.",

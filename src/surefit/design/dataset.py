@@ -70,6 +70,7 @@ class Source:
     shifts: tuple[str, ...] = ()  # with an exposure: "exposure", and "offset" if there is one too
     responses: tuple[str, ...] = ()  # their names, if there are several
     groups: tuple[str, ...] = ()  # with `penalty_groups`, the name of each term's group
+    lasso_share: float = 0.0  # of their penalty, that is a lasso within them
     formula: Formula | None = None  # makes the table that `encoding` describes
 
 

@@ -115,7 +115,9 @@ class BlockDescent:
         for length in 0.5 ** np.arange(-HALVINGS if least == 0 else 0, HALVINGS):
             moved = coef.copy()
             moved[:, columns] += length * step
-            height = assess(self.terms, lam, moved, gradient)[0] - length * (gain - length * bend / 2)
+            height = assess(self.terms, lam, moved, gradient)[0] - length * (
+                gain - length * bend / 2
+            )
             if height <= lowest:
                 lowest, best, taken = height, moved, length
             elif taken:
