@@ -10,11 +10,14 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from printing import header, row
 from rivals import HERE, HOST, _install
+from sklearn import datasets
 
 import surefit as sf
 
@@ -27,7 +30,7 @@ CASES = [
     ("multinomial", "lasso", ["adelie", "glmnet"]),
 ]
 GRPREG = {"lasso": "grLasso", "mcp": "grMCP", "scad": "grSCAD"}
-CAP = 20  # seconds for a peer
+CAP = 12  # seconds for a peer
 
 
 def simulate(n: int, p: int, family: str, seed: int = 0, effects: int = 20):
@@ -60,22 +63,43 @@ def run_peer(peer, X, y, groups, lambdas, family, penalty, tol=0.0):
         return seconds, np.fromfile(Path(folder, "coef.bin"))
 
 
+def real(family: str):
+    """scikit-learn's tables: three powers of each column as a group, or its pixels."""
+    if family == "multinomial":
+        X, y = datasets.load_digits(return_X_y=True)
+        return X[:, X.std(axis=0) > 1], y, np.arange(np.sum(X.std(axis=0) > 1))
+    load = datasets.load_breast_cancer if family == "binomial" else datasets.load_diabetes
+    X, y = load(return_X_y=True)
+    X = X[:, [len(set(column)) > 3 for column in X.T]]
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    if family == "mgaussian":
+        X, y = X[:, :-3], np.column_stack([X[:, -3:], y / y.std()])
+    powers = (X[:, :, None] ** [1, 2, 3]).reshape(len(X), -1)
+    return powers, y, np.arange(powers.shape[1]) // (1 if family == "mgaussian" else 3)
+
+
 def speed() -> None:
-    header("family", "penalty", "size", "surefit ms", "peers' ms", "fastest over surefit")
+    header("family", "penalty", "size", "surefit ms", "peers' ms", "speed-up", "memory over X")
     for family, penalty, peers in CASES:
-        for n, p in (200, 10_000), (5000, 200):
-            (X, y, groups, _), times = simulate(n, p, family), []
-            labels = None if family.startswith("m") else groups
+        for X, y, groups, *_ in (
+            simulate(200, 10_000, family),
+            simulate(5000, 200, family),
+            real(family),
+        ):
+            labels, times = None if family.startswith("m") else groups, []
+            solve = partial(sf.fit_path, X, y, penalty, family=family, penalty_groups=labels)
             for _ in range(3):
-                start = time.perf_counter()
-                path = sf.fit_path(X, y, penalty, family=family, penalty_groups=labels)
+                start, path = time.perf_counter(), solve()
                 times.append(time.perf_counter() - start)
-            found = {
-                one: run_peer(one, X, y, groups, path.lambdas, family, penalty)[0] for one in peers
-            }
-            shown = ", ".join(f"{one} {1000 * seconds:.0f}" for one, seconds in found.items())
-            ratio = min(found.values()) / min(times)
-            row(family, penalty, f"{n} x {p}", round(1000 * min(times)), shown, ratio)
+            tracemalloc.start()
+            solve()
+            memory = tracemalloc.get_traced_memory()[1] / X.nbytes
+            tracemalloc.stop()
+            job = X, y, groups, path.lambdas, family, penalty
+            found = {peer: run_peer(peer, *job)[0] for peer in peers}
+            shown = ", ".join(f"{peer} {1000 * seconds:.0f}" for peer, seconds in found.items())
+            size, ratio = f"{len(X):,} x {X.shape[1]:,}", min(found.values()) / min(times)
+            row(family, penalty, size, round(1000 * min(times)), shown, ratio, memory)
 
 
 def agreement() -> None:

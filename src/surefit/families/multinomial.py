@@ -10,11 +10,11 @@ from scipy import linalg
 from surefit.arrays import Floats, Indices
 from surefit.checks import as_labels
 from surefit.errors import InputError
-from surefit.families.base import Family, Outcome, Words
+from surefit.families.base import Outcome, Words
 from surefit.families.links import Link
 from surefit.families.loss import BLOCK, Evaluation, Loss
 from surefit.families.measures import BRIER, DEVIANCE, MEAN_DEVIANCE, Figure, Measure
-from surefit.families.outputs import VectorLoss, squared_error
+from surefit.families.outputs import VectorFamily, VectorLoss, squared_error
 from surefit.kernels.softmax import LEAST_CURVATURE, balance, intercept_step
 from surefit.threads import spans
 
@@ -130,10 +130,10 @@ def error_rate(loss: Loss, eta: Floats) -> float:
 
 
 @dataclass(frozen=True)
-class Multinomial(Family):
+class Multinomial(VectorFamily):
     """K classes, whose probabilities are in proportion to exp(eta). The etas sum to zero."""
 
-    name = "multinomial"
+    name, kind = "multinomial", SoftmaxLoss
     link = Softmax()
     words = Words(scale="a class's log odds against the average class", mean="probability")
     measures = DEVIANCE, Measure("error", "error rate", error_rate)
@@ -154,9 +154,6 @@ class Multinomial(Family):
     def title(self) -> str:
         return "multinomial"
 
-    def sized(self, outcome: Outcome) -> Family:
-        return Multinomial(len(outcome.classes))
-
     def read(self, y: Any, strata: Any = None) -> Outcome:
         classes, codes = as_labels("y", super().read(y, strata).y)
         if len(classes) < 2:
@@ -174,11 +171,3 @@ class Multinomial(Family):
 
     def log_likelihood(self, loss: Loss, eta: Floats, total_weight: float) -> float:
         return -total_weight * loss.mean_deviance(eta) / 2
-
-    def loss(
-        self, outcome: Outcome, weights: Floats, offset: Floats, counts: Floats, has_intercept: bool
-    ) -> Loss:
-        return SoftmaxLoss(
-            y=outcome.y, targets=outcome.targets, weights=weights, offset=offset, counts=counts,
-            has_intercept=has_intercept,
-        )  # fmt: skip

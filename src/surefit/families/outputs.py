@@ -52,6 +52,25 @@ class VectorLoss(Loss):
         return np.asarray(some.deviances(predictors[..., rows]) @ held[rows] / held.sum())
 
 
+@dataclass(frozen=True)
+class VectorFamily(Family):
+    """A family whose number of outputs is a parameter, which `sized` sets from the response."""
+
+    kind: ClassVar[type[VectorLoss]]
+    n_outputs: int = 2  # type: ignore[misc]
+
+    def sized(self, outcome: Outcome) -> Family:
+        return replace(self, n_outputs=outcome.targets.shape[1])
+
+    def loss(
+        self, outcome: Outcome, weights: Floats, offset: Floats, counts: Floats, has_intercept: bool
+    ) -> Loss:
+        return self.kind(
+            y=outcome.y, targets=outcome.targets, weights=weights, offset=offset, counts=counts,
+            has_intercept=has_intercept,
+        )  # fmt: skip
+
+
 def squared_error(loss: Any, eta: Floats) -> float:
     """Summed over the outputs."""
     return float(np.sum((loss.targets.T - loss.means(eta)) ** 2 @ loss.weights))
@@ -97,10 +116,10 @@ class SquaredErrors(VectorLoss):
 
 
 @dataclass(frozen=True)
-class MultiGaussian(Family):
+class MultiGaussian(VectorFamily):
     """Several measurements that share their predictors, fitted by least squares."""
 
-    name = "mgaussian"
+    name, kind = "mgaussian", SquaredErrors
     words = Words("Least squares", "squared error, summed over the responses", "each response")
     figures = (
         replace(RMSE, of=_mean_squared_error),
@@ -108,14 +127,10 @@ class MultiGaussian(Family):
         replace(R_SQUARED, of=_mean_squared_error),
     )
     has_dispersion = True
-    n_outputs: int = 2  # type: ignore[misc]
 
     @property
     def title(self) -> str:
         return f"Gaussian, with {self.n_outputs} responses"
-
-    def sized(self, outcome: Outcome) -> Family:
-        return MultiGaussian(outcome.targets.shape[1])
 
     def read(self, y: Any, strata: Any = None) -> Outcome:
         values = np.array(as_numbers("y", super().read(y, strata).y), float, order="F")
@@ -127,11 +142,3 @@ class MultiGaussian(Family):
         require_finite("y", values, "row {}, column {}")
         require_in_range("y", values)
         return Outcome(values[:, 0], targets=values)
-
-    def loss(
-        self, outcome: Outcome, weights: Floats, offset: Floats, counts: Floats, has_intercept: bool
-    ) -> Loss:
-        return SquaredErrors(
-            y=outcome.y, targets=outcome.targets, weights=weights, offset=offset, counts=counts,
-            has_intercept=has_intercept,
-        )  # fmt: skip
