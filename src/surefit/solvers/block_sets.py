@@ -10,12 +10,14 @@ from scipy.linalg import blas
 from surefit.arrays import Floats, Indices
 from surefit.errors import require_memory
 from surefit.kernels.blocks import assess
+from surefit.linalg.matrix import TILE
 from surefit.objective.base import Objective
 from surefit.objective.blocks import blocks_of
 from surefit.objective.kinds import LikelihoodObjective, RowObjective
 from surefit.penalties import Penalty
 from surefit.solvers.block_descent import BlockDescent, group_terms
 from surefit.solvers.newton import EXTREME, SATURATED, SATURATION, SEPARATION
+from surefit.threads import spans
 
 WAY_OUT = "Use larger lambdas, a penalty that selects, or max_size."
 MOST_STEPS, HALVINGS, INNER_ROUNDS = 200, 25, 10
@@ -53,6 +55,11 @@ class BlockSet(ABC):
         self.coef = np.zeros((self.contrasts.shape[1], 0))  # where the next solve starts
         self._recent: list[Point] = []
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether it holds every group, so that no residuals are needed to check others."""
+        return len(self.groups) == len(self.blocks.weights)
+
     def exchange(self, stays: Any, new: Indices) -> None:
         """Keep the groups flagged by `stays`, and put the `new` after them."""
         kept = np.flatnonzero(np.repeat(stays, self.blocks.ranks[self.groups]))
@@ -75,9 +82,11 @@ class BlockSet(ABC):
         matrix, values = objective.matrix if weighted else objective.unweighted, np.empty((size, n))
         if len(kept):
             held.take(kept, axis=0, out=values[: len(kept)], mode="clip")
-        if len(new):
-            columns, basis = self.blocks.part(new)
-            values[len(kept) :] = basis @ matrix.columns(columns)
+        filled = len(kept)
+        for some in spans(len(new), max(TILE // (n * int(self.blocks.ranks.max(initial=1))), 1)):
+            columns, basis = self.blocks.part(new[some])
+            values[filled : filled + basis.shape[0]] = basis @ matrix.columns(columns)
+            filled += basis.shape[0]
         return values
 
     def _ahead(self, lam: float) -> tuple[Floats, Floats] | None:
@@ -101,7 +110,7 @@ class BlockSet(ABC):
         for lam, goal in zip(lambdas.tolist(), goals.tolist(), strict=True):
             if isinstance(point := self._minimize(lam, goal), str):
                 return points, point
-            points.append(point)
+            points.append(point._replace(fit=None) if self.is_whole else point)
             self.coef, self._recent = point.coef, [*self._recent[-2:], point]
         return points, ""
 

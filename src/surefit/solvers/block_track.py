@@ -74,13 +74,12 @@ class BlockTrack:
     def propose(self, stop: int) -> None:
         """Solve the next lambdas before index `stop`, and keep those that hold for all groups."""
         working, start = self.solver, self.solver.coef
-        is_whole = len(working.groups) == len(self._thresholds)
-        if not is_whole or self._most < self.objective.p:
+        if not working.is_whole or self._most < self.objective.p:
             stop = min(self.done + self._batch, stop)
         points, reason = working.solve(
             self.lambdas[self.done : stop], self._goals[self.done : stop]
         )
-        if is_whole or not points:
+        if working.is_whole or not points:
             self._accept(points, reason)
             return
         scores = self._scores(points)
