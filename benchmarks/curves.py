@@ -22,6 +22,7 @@ from printing import header, row
 from sklearn.model_selection import KFold
 
 import surefit as sf
+from surefit.design.matching import new_terms
 
 CACHE = real.HOME / "curves.json"
 OBJECTIVES = {"gaussian": "regression", "binomial": "binary", "poisson": "poisson"}
@@ -59,25 +60,36 @@ def run_peer(peer, task: real.Task, frame: pd.DataFrame, seed: int) -> list[floa
     return json.loads(CACHE.read_text())[key]
 
 
+def beyond(model: sf.Model, test: pd.DataFrame) -> np.ndarray:
+    """What the curves would add if they went on at their mean slope, and did not stay level."""
+    X, added = new_terms(model.source, len(model.names), test).matrix(), np.zeros(len(test))
+    for table in (one for one in model.tables if len(one.axes) == 1):
+        x, knots = X[:, table.axes[0].columns[0]], table.axes[0].knots
+        added += (x - x.clip(knots[0], knots[-1])) * np.polyfit(knots, table.values, 1)[0]
+    return added
+
+
 def run_surefit(task: real.Task, frame: pd.DataFrame, seed: int, terms: str) -> list[float]:
-    """Test error, seconds of processor time, stated error, and the cover of 90% intervals."""
+    """Test error, seconds of processor time, stated error, the cover of 90% intervals, and the
+    test error of curves that go straight on."""
     train, test = real.split(frame, seed)
     family, start = "poisson" if task.family == "poisson" else None, time.process_time()
     model = sf.fit(train, task.y, family=family, terms=terms)
     seconds, y = time.process_time() - start, real.response(task, test, list(model.classes))
-    cover = np.nan
+    cover = onward = np.nan
     if task.family == "gaussian":
         lower, upper = model.predict_interval(test).T
         cover = np.mean((lower <= y) & (y <= upper))
+        onward = real.error_of(task.family, y, model.predict(test) + beyond(model, test))
     error = real.error_of(task.family, y, model.predict(test))
-    return [error, seconds, real.stated_error(model), cover]
+    return [error, seconds, real.stated_error(model), cover, onward]
 
 
 def figures(task: real.Task, arguments: argparse.Namespace) -> dict[str, float]:
     """Ratios of means over the splits. EBM is compared on the first split alone."""
     frame, seeds = real.load(task), arguments.seeds
     runs = np.array([run_surefit(task, frame, seed, arguments.terms) for seed in seeds])
-    error, seconds, stated, cover = runs.mean(axis=0)
+    error, seconds, stated, cover, onward = runs.mean(axis=0)
     lasso = np.mean([real.cached_peer(task, frame, seed, False)[0] for seed in seeds])
     trees = machine = np.full(2, np.nan)
     if task.family in OBJECTIVES:
@@ -88,7 +100,7 @@ def figures(task: real.Task, arguments: argparse.Namespace) -> dict[str, float]:
         "over lasso": error / lasso, "over LightGBM": error / trees[0],
         "over EBM": runs[0, 0] / machine[0], "s": seconds, "s over LightGBM": seconds / trees[1],
         "s over EBM": seconds / machine[1], "root of real / stated": np.sqrt(error / stated),
-        "cover": cover,
+        "cover": cover, "straight on / level": onward / error,
     }  # fmt: skip
 
 
@@ -129,7 +141,7 @@ def main() -> None:
     )
     parser.add_argument("tables", nargs="*", help="items of the list; by default all")
     parser.add_argument("--family", nargs="+", default=[*OBJECTIVES, "cox"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=range(3), help="of the splits")
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5), help="of the splits")
     parser.add_argument("--terms", default="interactions")
     parser.add_argument("--ebm", action="store_true", help="run EBM too, which is slow")
     parser.add_argument("--no-ebm", nargs="+", default=(), help="but not on these tables")
@@ -152,8 +164,8 @@ def main() -> None:
         row(task.name, task.family, *(f"{one:.3f}" for one in own.values()))
     header("family", "", *own)
     for family, group in pd.DataFrame(found).set_index("family").groupby("family"):
-        ends = {"geometric mean": np.exp(np.log(group).mean()), "least": group.min()}
-        for name, values in (ends | {"most": group.max()}).items():
+        usual = {"geometric mean": np.exp(np.log(group).mean()), "median": group.median()}
+        for name, values in (usual | {"least": group.min(), "most": group.max()}).items():
             row(family, name, *(f"{one:.3f}" for one in values))
 
 

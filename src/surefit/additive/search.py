@@ -24,9 +24,10 @@ from surefit.solvers.solution import Solution
 FOLDS = 5
 STEPS = 8  # the weights of an average are multiples of one over this
 # A richer model is taken if its gain is this many standard errors, or this share of the error: a
-# few rows can make a large gain look unsure. On linear data these let curves in once in 20 draws,
-# and on the real tables they cost nothing beside taking any gain.
+# few rows can make a large gain look unsure.
 CLEAR, LARGE = 1.0, 0.03
+# And its bends and pairs must have this chi-square between them: on few rows, a gain is often luck.
+DISTINCT = 4.0
 # For the check behind a linear fit's hint, which is given for a gain of so many standard errors and
 # such a share of the error.
 QUICK_FOLDS, QUICK_ROWS, SURE_GAIN, WORTH_SAYING = 4, 2000, 2.0, 0.05
@@ -137,7 +138,8 @@ def search(
         return found
     request = replace(request, has_pairs=bool(weights[3:].any()))
     fitted = stages(objective, request, objective.rows.counts, as_sum(objective, solution, df))
-    return replace(found, model=average(fitted, weights[1 : len(fitted) + 1]))
+    model = average(fitted, weights[1 : len(fitted) + 1])
+    return replace(found, model=model) if model.signal > DISTINCT else replace(found, weights=0 * found.weights)
 
 
 def gain_from_curves(objective: RowObjective, solution: Solution, seed: int) -> float | None:

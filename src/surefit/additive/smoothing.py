@@ -49,6 +49,7 @@ class Smooth:
     at: Evaluation
     df: float
     noise: float  # the variance of the loss's gradient, over its Hessian
+    signal: float  # the sum of the chi-squares of bends and pairs
 
 
 def _noise(family: Family, at: Evaluation, n: float, df: float) -> float:
@@ -155,4 +156,5 @@ def smooth(
         end, spent = _posterior(hessian, linear, scales, blocks.is_rising)
         coef, at = _descend(loss, features, np.where(scales, scales, 1), coef, at, end)
         df = np.bincount(blocks.owners, spent).clip(0)
-    return Smooth(blocks, coef, at, float(df.sum()), noise)
+    signal = _signals(blocks.owners, hessian, coef)[kinds != Kind.LINE].sum() / noise
+    return Smooth(blocks, coef, at, float(df.sum()), noise, float(signal))

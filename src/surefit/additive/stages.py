@@ -170,7 +170,7 @@ def _as_sum(variables: list[Variable], effects: list[Floats], rest: Sum) -> Sum:
         start, end = knots or (0.0, 1.0)
         coef[columns] = (values[1:] - values[0]) / (end - start)
         intercept += values[0] - start * coef[columns[0]]
-    return Sum(float(intercept), coef, (*tables, *rest.tables), rest.df)
+    return replace(rest, intercept=float(intercept), coef=coef, tables=(*tables, *rest.tables))
 
 
 def _levelled(variables: list[Variable], linear: Sum) -> Sum:
@@ -211,8 +211,9 @@ def stages(objective: RowObjective, request: Request, counts: Floats, linear: Su
         )
         coefs = (fit.coef[blocks.owners == k] for k in range(len(parts), len(blocks.kinds)))
         tables = tuple(one.table(b) for one, b in zip(pairs, coefs, strict=True) if b.any())
-        effects, others = _effects(variables, parts, fit), Sum(fit.at.intercept, rest, tables)
-        return fit, effects, _as_sum(variables, effects, replace(others, df=fit.df + rest_df))
+        effects = _effects(variables, parts, fit)
+        others = Sum(fit.at.intercept, rest, tables, fit.df + rest_df, fit.signal)
+        return fit, effects, _as_sum(variables, effects, others)
 
     parts = list(_parts(variables, request))
     variances = unit / len(variables) * FIRST_SHARES[[part.kind for part in parts]]

@@ -89,6 +89,7 @@ class Sum:
     coef: Floats
     tables: tuple[Table, ...] = ()
     df: float = 0.0
+    signal: float = 0.0  # the sum of the chi-squares of bends and pairs
 
 
 def average(sums: Sequence[Sum], weights: Floats) -> Sum:
@@ -103,4 +104,5 @@ def average(sums: Sequence[Sum], weights: Floats) -> Sum:
         np.sum([weight * one.coef for weight, one in parts], axis=0),
         tuple(Table(*item) for item in values.items()),
         float(sum(weight * one.df for weight, one in parts)),
+        max(one.signal for _, one in parts),
     )
