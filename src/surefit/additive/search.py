@@ -139,7 +139,11 @@ def search(
     request = replace(request, has_pairs=bool(weights[3:].any()))
     fitted = stages(objective, request, objective.rows.counts, as_sum(objective, solution, df))
     model = average(fitted, weights[1 : len(fitted) + 1])
-    return replace(found, model=model) if model.signal > DISTINCT else replace(found, weights=0 * found.weights)
+    return (
+        replace(found, model=model)
+        if model.signal > DISTINCT
+        else replace(found, weights=0 * found.weights)
+    )
 
 
 def gain_from_curves(objective: RowObjective, solution: Solution, seed: int) -> float | None:

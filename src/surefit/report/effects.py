@@ -45,6 +45,14 @@ def _labels(model: Fit, axis: Axis) -> list[str]:
     return [printable(one, 14) for one in levels] or [number(one, 3) for one in axis.knots]
 
 
+def _declared(model: Fit, axis: Axis) -> Floats:
+    """Each level's place in the column's own order, where the baseline need not be first."""
+    assert model.source.encoding is not None
+    column = model.source.encoding.column_of(axis.columns[0])
+    first = column.levels.index(column.baseline) if column.baseline in column.levels else 0
+    return np.append(first, np.delete(np.arange(len(axis)), first)).astype(float)
+
+
 def _places(model: Fit, axis: Axis, ax: Axes, side: str = "x") -> Floats:
     """Where its knots or levels lie, along a side that this labels."""
     own = ax.xaxis if side == "x" else ax.yaxis
@@ -52,11 +60,12 @@ def _places(model: Fit, axis: Axis, ax: Axes, side: str = "x") -> Floats:
     if not levels_of(axis, model.source.encoding):
         own.set_major_locator(MaxNLocator(4))
         return np.array(axis.knots)
-    labels, step = _labels(model, axis), -(-len(axis) // MOST_LABELS)
+    places, step = _declared(model, axis), -(-len(axis) // MOST_LABELS)
+    labels = np.array(_labels(model, axis))[places.argsort()].tolist()
     is_crowded = side == "x" and sum(map(len, labels)) > 30
     slant: Any = {"rotation": 35, "ha": "right", "fontsize": SMALL - 2} if is_crowded else {}
     own.set_ticks(range(0, len(axis), step), labels[::step], **slant, **LITERAL)
-    return np.arange(len(axis), dtype=float)
+    return places
 
 
 def _as_table(model: Fit, term: Term) -> Table:
@@ -101,7 +110,10 @@ def _by_level(model: Fit, axes: tuple[Axis, ...], grid: Floats, ax: Axes) -> Non
     """A line for each place on the second axis."""
     places = _places(model, axes[0], ax)
     form = "o:" if levels_of(axes[0], model.source.encoding) else "-"
-    lines = [ax.plot(places, one, form, color=c)[0] for one, c in zip(grid.T, LINES, strict=False)]
+    lines = [
+        ax.plot(np.sort(places), one, form, color=c)[0]
+        for one, c in zip(grid[places.argsort()].T, LINES, strict=False)
+    ]
     legend = ax.legend(
         lines, _labels(model, axes[1]), title=_name(model, axes[1]), frameon=False,
         loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1, borderaxespad=0,
@@ -121,7 +133,8 @@ def _map(model: Fit, table: Table, sample: Sample | None, ax: Axes) -> None:
         ax.plot(*points, "o", ms=1.5, mew=0, color=INK, alpha=0.4)
     is_smooth = all(axis.knots for axis in table.axes)
     mesh = ax.pcolormesh(
-        *places, table.grid.T, shading="gouraud" if is_smooth else "nearest", cmap="RdBu_r",
+        *map(np.sort, places), table.grid[np.ix_(*map(np.argsort, places))].T,
+        shading="gouraud" if is_smooth else "nearest", cmap="RdBu_r",
         vmin=-reach, vmax=reach, rasterized=True,
     )  # fmt: skip
     bar = ax.figure.colorbar(mesh, ax=ax, ticks=MaxNLocator(4, symmetric=True))

@@ -16,7 +16,10 @@ DRIFT_LEVEL = 0.05
 def printable(text: str, most: int | None = None) -> str:
     """With control characters spelled out, so that a name cannot act on a terminal or a page."""
     shown = "".join(one if one.isprintable() else ascii(one)[1:-1] for one in text)
-    return shown if most is None or len(shown) <= most else shown[: most - 3] + "..."
+    if most is None or len(shown) <= most:
+        return shown
+    end = shown[-(most // 2) :] if shown.endswith("]") else ""  # the level tells such names apart
+    return f"{shown[: most - 3 - len(end)]}...{end}"
 
 
 def number(value: float, digits: int = 4) -> str:
