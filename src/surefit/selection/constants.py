@@ -22,6 +22,7 @@ MOST_RIDGE_BLOCKS = 300
 # ---- Following a path
 
 STRETCH = 10  # lambdas between two looks at the scores
+STRETCH_COLUMNS = 500  # or, for a likelihood, as many as have so many active columns in all
 # A model that spends this share of the rows' df is saturated. No estimate of its error is reliable.
 SATURATED = 0.9
 # A dip at more df than this share of the rows counts only if it clearly beats the empty model.
@@ -40,6 +41,8 @@ WORTHWHILE = 0.01
 # the square of the step and whose noise as the inverse.
 CHOOSING_STEP, CHOOSING_DRAWS = 0.7, 10
 REPORTING_STEP, REPORTING_DRAWS = 0.15, 10
+# A draw's relative error falls with the size of the model: this many columns in all are enough.
+REPORTING_COLUMNS, FEWEST_DRAWS = 1200, 4
 FOLDS = 10
 # With neither a penalty nor a criterion named, folds and draws serve only to rank the candidates.
 # They are solved to this certificate, which moves a score by far less than its noise; they visit

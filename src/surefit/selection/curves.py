@@ -9,7 +9,12 @@ from surefit.arrays import Floats
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, with_structure
 from surefit.selection.blocks import selected_counts
-from surefit.selection.constants import REPORTING_DRAWS, REPORTING_STEP
+from surefit.selection.constants import (
+    FEWEST_DRAWS,
+    REPORTING_COLUMNS,
+    REPORTING_DRAWS,
+    REPORTING_STEP,
+)
 from surefit.selection.criteria import DfCriterion
 from surefit.selection.df import formula_df
 from surefit.selection.draws import draw
@@ -71,7 +76,9 @@ def estimate_df(
     drawn = pilot_model(objective) or objective
     if method == "auto" and has_formula(drawn, procedure, lambdas[-1]):
         return estimate_df(objective, procedure, solution, tuning, "formula", only)
-    draws = draw(drawn, variance, REPORTING_STEP, REPORTING_DRAWS, [tuning.seed, 1])
+    count = REPORTING_COLUMNS // (solution[points].sizes.min() + 1)
+    count = int(np.clip(count, FEWEST_DRAWS, REPORTING_DRAWS))
+    draws = draw(drawn, variance, REPORTING_STEP, count, [tuning.seed, 1])
     solved = procedure.paths(drawn, lambdas, draws.resamples).extend(len(lambdas))
     reached = min(map(len, solved))
     by_draw = draws.read([one[:reached] for one in solved])[1]

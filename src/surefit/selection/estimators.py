@@ -23,6 +23,7 @@ from surefit.selection.constants import (
     FOLDS,
     ROUGH_TOLERANCE,
     ROWS_FOR_FEWER_FOLDS,
+    SATURATED,
 )
 from surefit.selection.convexity import is_convex
 from surefit.selection.criteria import Criterion, DfCriterion, LeaveOneOut
@@ -168,17 +169,11 @@ class ByFolds(Estimator):
         se = size * np.sqrt(spread / max(independent - 1, 1))
         if len(parts) == 1 and self.measure is DEVIANCE:
             se = self.folds[0].row_errors(solutions[0])
-        df = np.mean(
-            [
-                np.where(
-                    np.isnan(one.df),
-                    selected_counts(self.objective, one) * (not penalty.has_ridge),
-                    one.df,
-                )
-                for one in solutions
-            ],
-            axis=0,
-        )
+        # With a share of ridge a count overstates df: it shows growth, but never saturation.
+        most = SATURATED * self.objective.n / 2 * penalty.selects if penalty.has_ridge else np.inf
+        counts = np.minimum([selected_counts(self.objective, one) for one in solutions], most)
+        known = np.array([one.df for one in solutions])
+        df = np.where(np.isnan(known), counts, known).mean(axis=0)
         return Scores(
             values,
             se,

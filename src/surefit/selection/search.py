@@ -17,6 +17,7 @@ from surefit.selection.constants import (
     SETTLING,
     STEEP,
     STRETCH,
+    STRETCH_COLUMNS,
     WORTHWHILE,
 )
 from surefit.selection.estimators import Estimator
@@ -83,7 +84,10 @@ def scan(
         is_batched = not objective.family.is_quadratic and objective.n >= 10 * objective.p
         latest: list[Solution] = []
         while paths.done < len(grid):
-            stop = paths.done + STRETCH * (1 + is_batched) // estimator.stride
+            length = STRETCH * (1 + is_batched) // estimator.stride
+            if latest and not (objective.family.is_quadratic or is_batched):
+                length = int(np.clip(STRETCH_COLUMNS // (latest[0].sizes[-1] + 1), 1, length))
+            stop = paths.done + length
             if paths.done < planned:
                 stop = planned if at_once else min(stop, planned)
             first = paths.done

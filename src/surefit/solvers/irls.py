@@ -1,6 +1,7 @@
 """A working set for a likelihood: its columns, and a quadratic model of the loss on them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -25,29 +26,37 @@ FEW_LIVE = 0.7
 TALL = 10
 
 
-class Columns(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Columns:
     """Z = (values - shift) * scale, for (n, m) values that are dense or sparse."""
 
     values: Any
     shift: Floats
     scale: Floats
 
+    @cached_property
+    def _transposed(self) -> Any:
+        return self.values.T  # which for a sparse matrix costs as much as a product
+
     def fitted(self, coef: Floats) -> Floats:
         """coef @ Z', for one vector of coefficients or several."""
         slopes = coef * self.scale
-        fitted = np.ascontiguousarray(_product(slopes, self.values.T))
+        fitted = np.ascontiguousarray(_product(slopes, self.values))
         fitted -= (slopes @ self.shift)[..., None]
         return fitted
 
     def gradient(self, scores: Floats) -> Floats:
         """scores @ Z"""
         means = scores.sum(axis=-1)[..., None] * self.shift
-        return np.asarray((_product(scores, self.values) - means) * self.scale)
+        return np.asarray((_product(scores, self._transposed) - means) * self.scale)
 
 
-def _product(left: Floats, right: Any) -> Any:
+def _product(vectors: Floats, matrix: Any) -> Any:
+    """vectors @ matrix'"""
+    if not isinstance(matrix, np.ndarray):
+        return (matrix @ vectors.T).T
     # Unlike `@`, `dot` releases the GIL even when its result is short.
-    return np.dot(left, right) if left.ndim == 1 and isinstance(right, np.ndarray) else left @ right
+    return np.dot(vectors, matrix.T) if vectors.ndim == 1 else vectors @ matrix.T
 
 
 class Batch(NamedTuple):
@@ -102,7 +111,7 @@ class IrlsSet:
         self, coef: Floats, levels: Floats, function: Callable[[Floats, Any, slice], Any]
     ) -> list[Any]:
         """`function` of the linear predictors, the values and the rows of each block of rows."""
-        values, shift, scale = self.held
+        values, shift, scale = self.held.values, self.held.shift, self.held.scale
         slopes, offset = coef * scale, self.loss.offset
         constants = (levels - slopes @ shift)[:, None]
         size = max(BLOCK // (2 * len(coef)), 64) if self.is_dense else len(offset)
@@ -110,7 +119,7 @@ class IrlsSet:
 
         def apply(rows: slice) -> Any:
             part = values if len(blocks) == 1 else values[rows]
-            predictors = np.ascontiguousarray(slopes @ part.T)
+            predictors = np.ascontiguousarray(_product(slopes, part))
             predictors += constants
             if self._has_offset:
                 predictors += offset[rows]
@@ -149,7 +158,7 @@ class IrlsSet:
         )
 
     def hessian(self, at: Evaluation, places: Indices) -> Floats:
-        values, shift, scale = self.held
+        values, shift, scale = self.held.values, self.held.shift, self.held.scale
         if len(places) < len(scale):
             values, shift, scale = values[:, places], shift[places], scale[places]
         if self.is_dense:  # only a centred loss has a shift, and its Hessian is blind to one
