@@ -5,7 +5,7 @@ Nothing heavy is imported here, so that `surefit --help` is instant.
 
 import inspect
 import textwrap
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import Field, dataclass, field, fields
 from functools import wraps
 from typing import Any, NamedTuple, TypeVar, cast
@@ -177,6 +177,10 @@ class TuningOptions:
         "Take the largest lambda within one standard error of the best.",
     )  # fmt: skip
     seed: int = option(0, COUNT, "int", "Of the draws and folds. One seed gives one result.")
+
+    def __post_init__(self) -> None:
+        if isinstance(self.folds, Iterator):  # they are read again, for the model's performance
+            object.__setattr__(self, "folds", list(self.folds))
 
 
 def declared(*groups: type, without: Collection[str] = ()) -> list[Field[Any]]:

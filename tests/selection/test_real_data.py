@@ -1,5 +1,7 @@
 """The default choice on data with the faults of real tables."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn.linear_model import LassoCV
-from sklearn.model_selection import RepeatedKFold
+from sklearn.model_selection import KFold, RepeatedKFold
 
 import surefit as sf
 from surefit.selection.splits import splits
@@ -308,3 +310,9 @@ def test_sure_on_the_quadratic_model_is_the_true_deviance_plus_its_df(family):
     assert model.criterion == "sure"
     assert np.median(np.abs(model.curve.values - expected)) < 1e-9
     assert model.lam == model.curve.lambdas[model.curve.values.argmin()]
+
+
+def test_folds_from_a_generator_serve_the_choice_and_the_figures():
+    X, y = simulate(80, 5, 0)
+    lazy, listed = (sf.fit(X, y, "lasso", folds=kept(KFold(4).split(X))) for kept in (iter, list))
+    assert pickle.loads(pickle.dumps(lazy)).summary() == listed.summary()
