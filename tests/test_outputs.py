@@ -185,3 +185,15 @@ def test_the_command(target, columns, tmp_path):
     assert header == columns
     assert_allclose(np.array(rows, float), sf.load(saved).predict(frame()))
     assert_allclose(pd.read_csv(tmp_path / "coef.csv")[columns][1:].T, sf.load(saved).coef)
+
+
+def test_intercepts_are_found_far_from_their_start():
+    """A skewed column that all but separates the classes needs intercepts in the hundreds."""
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 4
+    X = (np.array([1e5, 10, 7, 3e3])[y] * rng.lognormal(0, 0.3, 400))[:, None]
+    path = sf.fit_path(X, y, family="multinomial", n_lambdas=30, min_ratio=1e-5)
+    chances = special.softmax(path.coef @ X.T + path.intercept[..., None], axis=1)
+    assert path.converged.all()
+    assert np.abs(path.coef[-1] * X.std()).max() > 200
+    assert_allclose(chances.mean(axis=2), 0.25, atol=1e-9)

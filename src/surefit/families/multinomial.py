@@ -20,6 +20,7 @@ from surefit.threads import spans
 
 # Labels are not classes if there are more than so many, and most rows have one to themselves.
 FEW_CLASSES = 10
+MOST_ROUNDS = 200  # of the search for intercepts, each of which can move them by 150
 
 
 class Softmax(Link):
@@ -75,16 +76,25 @@ class SoftmaxLoss(VectorLoss):
         levels: Any = np.zeros(len(eta))
         if self.has_intercept:
             levels = intercept if np.ndim(intercept) else np.log(totals) - np.log(totals).mean()
-        shifted = np.add(eta, levels[:, None], order="C")
-        shifted -= shifted.max(axis=0)
-        chances, weighted, sums = np.exp(shifted), np.empty(eta.shape), np.ones((2, len(weights)))
-        shifts, scratch = np.zeros(len(eta)), np.empty((len(eta) + 2, len(eta)))
-        balance(chances, weights, totals, self.has_intercept, shifts, weighted, sums, scratch)
-        loss = (
-            np.log(sums[0]) @ weights - totals @ shifts - np.vdot(self._weighted_targets, shifted)
-        )
+        for _ in range(MOST_ROUNDS):
+            shifted = np.add(eta, levels[:, None], order="C")
+            shifted -= shifted.max(axis=0)
+            chances, weighted, sums = (
+                np.exp(shifted),
+                np.empty(eta.shape),
+                np.ones((2, len(weights))),
+            )
+            shifts, scratch = np.zeros(len(eta)), np.zeros((len(eta) + 2, len(eta)))
+            is_balanced = balance(
+                chances, weights, totals, self.has_intercept, shifts, weighted, sums, scratch
+            )
+            levels = levels + shifts
+            if is_balanced:
+                break
+        own = np.vdot(self._weighted_targets, shifted) + totals @ shifts
+        loss = float(np.log(sums[0]) @ weights - own) if is_balanced else np.inf
         score = np.subtract(self._weighted_targets, weighted, out=weighted)
-        return Evaluation(float(loss), score, chances, levels + shifts, eta)
+        return Evaluation(loss, score, chances, levels - levels.mean(), eta)
 
     def mean_curvature(self, at: Evaluation) -> float:
         spread = np.sum(at.curvature * (1 - at.curvature), axis=0) @ self.weights
@@ -96,7 +106,7 @@ class SoftmaxLoss(VectorLoss):
         noise -= chances * noise.sum(axis=0)
         if self.has_intercept:  # less what the intercepts would take up
             step = noise.sum(axis=1)
-            intercept_step(chances, chances * weights, np.empty((len(step), len(step))), step)
+            intercept_step(chances, chances * weights, 0.0, np.empty((len(step), len(step))), step)
             noise -= chances * weights * (step[:, None] - step @ chances)
         return np.asarray(noise)
 

@@ -89,8 +89,8 @@ class BlockSet(ABC):
             filled += basis.shape[0]
         return values
 
-    def _ahead(self, lam: float) -> tuple[Floats, Floats] | None:
-        """Coefficients and their gradient, carried on from the last solutions of a convex path."""
+    def _ahead(self, lam: float) -> Point | None:
+        """Coefficients, gradient and intercept, carried on from the last solutions of a convex path."""
         if len(self._recent) < 2 or self.penalty.concavity:
             return None
         recent, last = self._recent, self._recent[-1]
@@ -101,8 +101,11 @@ class BlockSet(ABC):
             return None
         shares = [math.prod((lam - b) / (a - b) for b in knots if b != a) for a in knots]
         pairs = list(zip(shares, recent, strict=True))
-        coef = sum(share * one.coef for share, one in pairs)
-        return np.asarray(coef), np.asarray(sum(share * one.gradient for share, one in pairs))
+        carried: Any = {
+            name: sum(share * getattr(one, name) for share, one in pairs)
+            for name in ("coef", "gradient", "level")
+        }
+        return last._replace(**carried)
 
     def solve(self, lambdas: Floats, goals: Floats) -> tuple[list[Point], str]:
         """Each lambda in turn; fewer, with the reason, if the path must stop."""
@@ -146,7 +149,7 @@ class SquaresSet(BlockSet):
         self._descent = BlockDescent(terms, len(self.coef))
 
     def _minimize(self, lam: float, goal: float) -> Point:
-        start = (self._ahead(lam) or (self.coef,))[0]
+        start = ahead.coef if (ahead := self._ahead(lam)) else self.coef
         coef, gradient, violation = self._descent.minimize(
             self._gram, self._linear, start, lam, goal
         )
@@ -166,6 +169,7 @@ class LikelihoodSet(BlockSet):
     objective: LikelihoodObjective
     _held = np.empty((0, 0))
     _hessian: Floats
+    _level: Any = 0.0  # the latest intercept
 
     def _rebuild(self, kept: Indices, new: Indices) -> None:
         size, n = self.coef.size, len(self.objective.response)
@@ -187,6 +191,7 @@ class LikelihoodSet(BlockSet):
     def _assessed(self, point: Point, lam: float) -> tuple[Point, float]:
         """With its violation at `lam`; and the objective."""
         penalty, violation = assess(self._terms, lam, _flat(point.coef), _flat(point.gradient))
+        violation = violation if point.error < np.inf else np.inf
         return point._replace(lam=lam, violation=violation), point.error / 2 + penalty
 
     def _model_minimum(self, coef: Floats, gradient: Floats, lam: float, goal: float) -> Floats:
@@ -207,7 +212,7 @@ class LikelihoodSet(BlockSet):
 
     def _minimize(self, lam: float, goal: float) -> Point | str:
         objective, null = self.objective, self.objective.null
-        last = self._recent[-1] if self._recent else self._point(lam, self.coef, null.intercept)
+        last = self._recent[-1] if self._recent else self._point(lam, self.coef, self._level)
         now, height = self._assessed(last, lam)
         rounding, guess = 1e-13 * (abs(null.loss) + objective.curvature), self._ahead(lam)
         may_drift = self.penalty.concavity or not (lam * self._terms.weights).all()
@@ -224,10 +229,11 @@ class LikelihoodSet(BlockSet):
                 self._hessian, self._debt = objective.loss.hessian(now.fit, self._held), 0
             inner = INNER_SHARE * now.violation * (INNER_SHARE if guess else 1)
             inner = max(inner, goal * (1e-4 if drifts else 0.3))
-            coef = self._model_minimum(*(guess or (now.coef, now.gradient)), lam, inner)
+            start = guess or now
+            coef = self._model_minimum(start.coef, start.gradient, lam, inner)
             is_last_resort, guess = is_fresh and guess is None, None
             for _ in range(HALVINGS if is_last_resort else 1):
-                new, reached = self._assessed(self._point(lam, coef, now.level), lam)
+                new, reached = self._assessed(self._point(lam, coef, start.level), lam)
                 if reached <= height + rounding:
                     break
                 coef = (coef + now.coef) / 2
@@ -240,7 +246,7 @@ class LikelihoodSet(BlockSet):
                 self._update(now, new)
             if may_drift:
                 moved = float(np.ptp((new.fit.eta - now.fit.eta)[..., objective.loss.weights > 0]))
-            now, height = new, reached
+            now, height, self._level = new, reached, new.level
         is_lost = may_drift and now.violation > goal and np.ptp(now.fit.eta) > 2 * EXTREME
         if is_lost or self._is_saturated(now):
             return SEPARATION if may_drift else SATURATION
