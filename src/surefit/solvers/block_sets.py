@@ -90,7 +90,7 @@ class BlockSet(ABC):
         return values
 
     def _ahead(self, lam: float) -> Point | None:
-        """Coefficients, gradient and intercept, carried on from the last solutions of a convex path."""
+        """A guess at the solution, carried on from the last ones of a convex path."""
         if len(self._recent) < 2 or self.penalty.concavity:
             return None
         recent, last = self._recent, self._recent[-1]
