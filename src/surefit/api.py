@@ -36,6 +36,7 @@ from surefit.results.cautions import with_cautions
 from surefit.results.fit import chosen
 from surefit.results.shapes import with_shapes
 from surefit.selection.choice import choose
+from surefit.selection.nuisance import with_nuisance
 from surefit.selection.tuning import as_tuning
 from surefit.solvers.grid import as_grid_request
 from surefit.solvers.procedure import Procedure
@@ -89,7 +90,7 @@ def _objective(dataset: Dataset, data: DataOptions, path: PathOptions) -> tuple[
     vectors = dataset.weights, dataset.offset, dataset.counts, dataset.clusters, dataset.order
     rows = as_rows(dataset.X, outcome.y, *vectors)
     options, source = options_for(rows.matrix.shape[1])
-    objective = standardize(rows, options, family, outcome)
+    objective = with_nuisance(standardize(rows, options, family, outcome))
     if (weights := without_copies(objective)) is None:
         return objective, source
     merged = reweighted(objective, weights, rows.counts)

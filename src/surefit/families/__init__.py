@@ -12,19 +12,44 @@ from surefit.families.gaussian import Gaussian
 from surefit.families.glm import GLM
 from surefit.families.links import Identity, Link, Log, Logit
 from surefit.families.multinomial import Multinomial
+from surefit.families.negative_binomial import NegativeBinomial
 from surefit.families.outputs import MultiGaussian
 from surefit.families.poisson import Poisson
+from surefit.families.tweedie import Gamma, Tweedie
 from surefit.named import saved_by_name
 
 __all__ = [
-    "FAMILIES", "GLM", "Binomial", "Cox", "Family", "Gaussian", "Identity", "Link", "Log", "Logit",
-    "MultiGaussian", "Multinomial", "Outcome", "Poisson", "SavedFamily", "Words",
-    "as_family", "for_classes", "implied_family", "with_ties",
+    "FAMILIES",
+    "GLM",
+    "Binomial",
+    "Cox",
+    "Family",
+    "Gamma",
+    "Gaussian",
+    "Identity",
+    "Link",
+    "Log",
+    "Logit",
+    "MultiGaussian",
+    "Multinomial",
+    "NegativeBinomial",
+    "Outcome",
+    "Poisson",
+    "SavedFamily",
+    "Tweedie",
+    "Words",
+    "as_family",
+    "for_classes",
+    "implied_family",
+    "with_ties",
 ]  # fmt: skip
 
 FAMILIES: dict[str, type[Family]] = {
-    kind.name: kind for kind in (Gaussian, Binomial, Poisson, Cox, Multinomial, MultiGaussian)
-}
+    kind.name: kind for kind in (
+        Gaussian, Binomial, Poisson, Cox, Multinomial, MultiGaussian, NegativeBinomial, Gamma,
+        Tweedie,
+    )
+}  # fmt: skip
 SavedFamily: TypeAlias = Annotated[Family, saved_by_name(FAMILIES)]
 
 

@@ -75,6 +75,15 @@ class Family(Named, ABC):
         """The family with as many outputs as that response has."""
         return self
 
+    @property
+    def is_incomplete(self) -> bool:
+        """Whether a parameter is left to the data. Until `estimated`, a usual value stands in."""
+        return False
+
+    def estimated(self, y: Floats, eta: Floats, weights: Floats) -> "Family":
+        """With the parameters that best suit those rows and their linear predictors."""
+        return self
+
     def fault(self, y: Floats) -> tuple[int, str] | None:
         """The first row outside the family's support, and the rule that it breaks. NaN passes."""
         return None

@@ -13,7 +13,7 @@ from surefit.families.loss import Evaluation, Loss
 # The intercept's Newton steps stop here; the last is applied to first order, leaving its square.
 INTERCEPT_STEP = 1e-7
 # A row with no deviance this far out, and twice as far, is fitted exactly at infinity.
-FAR = 40.0
+FAR = 300.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,10 @@ class GLM(Family):
         slope = self.link.slope(mean)
         ratio = slope / self.variance(mean)
         return (y - mean) * ratio, slope * ratio
+
+    def observed_curvature(self, y: Floats, eta: Floats) -> Floats | None:
+        """The second derivative, if it is positive and not the expected one. Steps then use it."""
+        return None
 
     def score(self, y: Floats, eta: Floats) -> Floats:
         """The first of `derivatives`, as a new array."""
@@ -88,6 +92,11 @@ class RowLoss(Loss):
                 intercept = (low + high) / 2
         loss = self.mean_deviance(counted + intercept) / 2
         return Evaluation(loss, score - step * curvature, curvature, intercept + step, eta)
+
+    def observed(self, at: Evaluation) -> Evaluation:
+        eta = np.where(self.weights > 0, at.eta, 0) + at.intercept
+        found = self.family.observed_curvature(self.y, eta)
+        return at if found is None else at._replace(curvature=self.weights * found)
 
     def deviances(self, eta: Floats) -> Floats:
         return self.family.unit_deviance(self.y, eta)

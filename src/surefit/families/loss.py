@@ -68,6 +68,10 @@ class Loss(ABC):
     @abstractmethod
     def _evaluate(self, eta: Floats, intercept: float) -> Evaluation: ...
 
+    def observed(self, at: Evaluation) -> Evaluation:
+        """With the curvature that Newton steps should use, where that is not the expected one."""
+        return at
+
     def row_blocks(self, size: int) -> list[slice]:
         """Runs of about `size` rows, over which the loss is a sum."""
         return spans(len(self.y), size if self.is_separable else len(self.y))

@@ -191,6 +191,11 @@ def standardize(rows: Rows, options: Options, family: Family, outcome: Outcome) 
     return _of_loss(rows, options, family, loss, "y")
 
 
+def with_family(objective: RowObjective, family: Family) -> RowObjective:
+    """The same rows under another loss, for a response that is plain numbers."""
+    return standardize(objective.rows, objective.options, family, Outcome(objective.rows.y))
+
+
 def reweighted(
     objective: RowObjective, weights: Floats, counts: Floats, moments: SampleMoments | None = None
 ) -> RowObjective:

@@ -66,7 +66,7 @@ class BatchNewtonSolver(NewtonSolver):
         if self._excess * COLUMNS_PER_PASS > size or len(working.places) < size or self._damping:
             self._model_at_middle(last, lambdas, goals)
         block: Any = self._block
-        at, has_intercept = self._formed_at.fit, self.loss.has_intercept
+        at, has_intercept = self._curved, self.loss.has_intercept
         # The intercept is carried as the linear predictor at the curvature's centre, times `total`.
         total = at.curvature.sum()
         means = working.held.gradient(at.curvature / total) * has_intercept

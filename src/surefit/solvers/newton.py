@@ -186,7 +186,8 @@ class NewtonSolver(Solver):
         """Form the model at `point`, on the columns that are active or may soon be."""
         columns = self.working.columns
         is_near = np.abs(point.gradient) >= NEAR * self._lam * self.entry_thresholds[columns]
-        self._block: Block = self.working.model(point.fit, damping, is_near | (point.coef != 0))
+        self._curved = self.loss.observed(point.fit)
+        self._block: Block = self.working.model(self._curved, damping, is_near | (point.coef != 0))
         self._terms = self.terms(columns[self.working.places])
         self._formed_at, self._damping, self._debt = point, damping, 0
         self._history = empty_history(1, len(self.working.places))

@@ -1,0 +1,124 @@
+"""The gamma, Tweedie and negative binomial families."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from cases import simulate
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+
+import surefit as sf
+
+LOG = sm.families.links.Log()
+PAIRS = {
+    "gamma": ("gamma", sm.families.Gamma(LOG)),
+    "tweedie": (sf.Tweedie(1.4), sm.families.Tweedie(LOG, var_power=1.4)),
+    "negative_binomial": (sf.NegativeBinomial(2), sm.families.NegativeBinomial(alpha=0.5)),
+}
+each = pytest.mark.parametrize("name", PAIRS)
+
+
+def sample(name, n, p, seed=0, power=1.4):
+    X, eta = simulate(n, p, seed, noise=0)
+    rng, mean = np.random.default_rng(seed), np.exp(0.7 * (eta - eta.mean()) / eta.std())
+    if name == "tweedie":
+        counts = rng.poisson(mean ** (2 - power) / (2 - power) / 1.5)
+        shape = counts * (2 - power) / (power - 1)
+        return X, rng.gamma(shape, 1.5 * (power - 1) * mean ** (power - 1)), mean
+    amounts = rng.gamma(2, mean / 2)
+    return X, amounts if name == "gamma" else 1.0 * rng.poisson(amounts), mean
+
+
+@each
+def test_no_penalty_is_maximum_likelihood(name):
+    (X, y, _), (family, theirs) = sample(name, 300, 6), PAIRS[name]
+    weights, offset = np.linspace(0.5, 2, 300), np.sin(np.arange(300)) / 3
+    expected = sm.GLM(y, sm.add_constant(X), theirs, offset, var_weights=weights).fit(tol=1e-14)
+    model = sf.fit(X, y, "none", family=family, weights=weights, offset=offset)
+    assert_allclose([model.intercept, *model.coef], expected.params, atol=1e-7)
+    assert model.training_error * weights.sum() == pytest.approx(expected.deviance)
+
+
+@each
+@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
+@pytest.mark.parametrize("shape", [(400, 10), (60, 200)])
+def test_lasso_paths_are_optimal(name, store, shape):
+    (X, y, _), (family, theirs) = sample(name, *shape), PAIRS[name]
+    path = sf.fit_path(store(X), y, family=family)
+    Z, means = (X - X.mean(axis=0)) / X.std(axis=0), np.exp(X @ path.coef.T + path.intercept).T
+    gradients = (y - means) * means / theirs.variance(means) @ Z / len(y) / path.lambdas[:, None]
+    gaps = np.where(path.coef, abs(gradients - np.sign(path.coef)), abs(gradients) - 1)
+    assert len(path.lambdas) == 100
+    assert gaps.max() < 1e-6
+
+
+def test_the_gamma_likelihood():
+    X, y, _ = sample("gamma", 200, 3)
+    model = sf.fit(X, y, "none", family="gamma")
+    shape = 1 / model.training_error
+    expected = stats.gamma.logpdf(y, shape, scale=model.predict(X) / shape).sum()
+    assert model.log_likelihood == pytest.approx(expected)
+
+
+def test_theta_is_the_maximum_likelihood_estimate():
+    X, y, _ = sample("negative_binomial", 2000, 6)
+    expected = sm.NegativeBinomial(y, sm.add_constant(X)).fit(disp=0, maxiter=200)
+    model = sf.fit(X, y, "none", family="negative_binomial")
+    assert model.distribution.theta == pytest.approx(1 / expected.params[-1], rel=1e-3)
+    assert model.log_likelihood == pytest.approx(expected.llf, abs=1e-3)
+
+
+@pytest.mark.parametrize("power", [1.2, 1.5, 1.8])
+def test_the_power_is_recovered_in_any_unit(power):
+    X, y, _ = sample("tweedie", 4000, 6, power=power)
+    found = [sf.fit(X, unit * y, "ridge", family="tweedie").distribution.power for unit in (1, 1e6)]
+    assert_allclose(found, power, atol=0.03)
+
+
+@pytest.mark.parametrize("dispersion", [1e-3, 0.1, 1, 30])
+@pytest.mark.parametrize("power", [1.1, 1.5, 1.9])
+def test_the_tweedie_density_is_its_compound_sum(power, dispersion):
+    y, counts = np.array([0.2, 1, 7]), np.arange(1, 30_000)[:, None]
+    chances = stats.poisson.pmf(counts, y ** (2 - power) / (2 - power) / dispersion)
+    scale = dispersion * (power - 1) * y ** (power - 1)
+    expected = (chances * stats.gamma.pdf(y, counts * (2 - power) / (power - 1), 0, scale)).sum(0)
+    found = sf.Tweedie(power)._log_peaks(y, np.full(3, dispersion))
+    assert_allclose(found, np.log(expected), atol=1e-4)
+
+
+@each
+@pytest.mark.parametrize(
+    "options", [{}, {"penalty_groups": np.arange(8) // 2}, {"terms": "curves"}]
+)
+def test_the_default_predicts_is_shown_and_is_saved(name, options, tmp_path):
+    X, y, mean = sample(name, 3000, 8)
+    model = sf.fit(X[:1000], y[:1000], family=name, **options)
+    assert np.mean(np.log(model.predict(X) / mean) ** 2) < 0.04
+    low, high = model.predict_interval(X[1000:]).T
+    assert 0.87 < np.mean((low <= y[1000:]) & (y[1000:] <= high)) < 0.98
+    model.report(tmp_path / "report.html")
+    model.save(tmp_path / "model.json")
+    loaded = sf.load(tmp_path / "model.json")
+    assert loaded.distribution == model.distribution
+    assert_allclose(loaded.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("family", ["negative_binomial", sf.Tweedie(1.2), sf.Tweedie(1.8)])
+def test_a_level_with_only_zeros_is_named(family):
+    X, y, _ = sample("negative_binomial", 300, 2)
+    table = pd.DataFrame({"x": X[:, 0], "region": ["none"] * 20 + ["some"] * 280, "y": y})
+    table.loc[:19, "y"] = 0
+    model = sf.fit(table, "y", "none", family=family)
+    assert model.converged
+    assert "Separation" in model.cautions[0]
+    assert abs(model.coef).max() < 20
+
+
+def test_values_outside_the_support_are_refused_by_row():
+    X, y, _ = sample("gamma", 50, 2)
+    for name, value in ("gamma", 0), ("tweedie", -1), ("negative_binomial", -1):
+        with pytest.raises(sf.InputError, match="row 7"):
+            sf.fit(X, np.where(np.arange(50) == 7, value, y), family=name)
+    with pytest.raises(sf.InputError, match="between 1 and 2"):
+        sf.Tweedie(2)
