@@ -6,14 +6,17 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
+import numba
 import numpy as np
 import pytest
 from cases import T_X, T_Y, simulate
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import surefit as sf
+from surefit import threads
 from surefit.kernels import dense, path
+from surefit.kernels.compile import kernel
 
 
 def tuned(seed):
@@ -82,3 +85,35 @@ def test_the_kernel_can_be_left_and_resumed(monkeypatch):
     fitted = sf.fit_path(*simulate(1500, 1300, effects=1300, rho=0), "mcp")
     assert len(calls) > 1
     assert fitted.converged.all()
+
+
+def test_a_later_limit_on_threads_is_obeyed():
+    tuned(0)
+    with threadpool_limits(1), threads.serial_blas():
+        assert threads.workers() == 1
+
+
+def test_a_users_own_numba_code_is_unaffected():
+    @numba.njit
+    def three():
+        with numba.objmode(value="int64"):
+            value = 3
+        return value
+
+    assert three() == 3
+
+
+def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
+    def double(x):
+        return 2 * x
+
+    def afresh():
+        double.__qualname__ = "double"
+        return kernel(double)
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    assert afresh()(2) == 4
+    (index,) = tmp_path.rglob("*.nbi")
+    index.write_bytes(b"")
+    assert afresh()(2) == 4
+    assert index.stat().st_size

@@ -28,6 +28,7 @@ class _Shared:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.users = 0
+        self.cores = 0  # that BLAS had before they held it
         self.restore: Callable[[], None] = lambda: None
         self.pool = ThreadPoolExecutor(thread_name_prefix="surefit")
         self.local = threading.local()
@@ -52,15 +53,16 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-@cache
 def _cores() -> int:
-    """As many as BLAS was allowed, so OMP_NUM_THREADS and joblib's limits hold for us too."""
-    return min((int(lib["num_threads"]) for lib in _blas().info()), default=os.cpu_count() or 1)
+    """As many as BLAS is allowed, so OMP_NUM_THREADS and joblib's limits hold for us too."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    usual = int(asked) if asked.isdecimal() else os.cpu_count() or 1
+    return min((int(lib.num_threads) for lib in _blas().lib_controllers), default=usual)
 
 
 def workers() -> int:
     """How many threads a `parallel_map` called from here would use."""
-    return 1 if getattr(_shared.local, "busy", False) else _cores()
+    return 1 if getattr(_shared.local, "busy", False) else _shared.cores or _cores()
 
 
 @contextmanager
@@ -69,7 +71,7 @@ def serial_blas() -> Iterator[None]:
     shared = _shared
     with shared.lock:
         if shared.users == 0:
-            _cores()
+            shared.cores = _cores()
             shared.restore = _blas().limit(limits=1).restore_original_limits
         shared.users += 1
     try:
@@ -79,6 +81,7 @@ def serial_blas() -> Iterator[None]:
             shared.users -= 1
             if shared.users == 0:
                 shared.restore()
+                shared.cores = 0
 
 
 def parallel_map(

@@ -3,11 +3,14 @@
 import hashlib
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from numba import njit
 from numba.core import event
+from numba.core.caching import FunctionCache
 from numba.extending import overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,13 +28,29 @@ _SOURCES = hashlib.sha256(
 ).hexdigest()[:12]
 
 
+class _Cache(FunctionCache):  # type: ignore[misc]
+    """A full disk or a damaged file costs a compilation, and not the fit."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except (OSError, EOFError, UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            super().save_overload(sig, data)
+
+
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, caching it on disk where a folder is writable."""
     function.__qualname__ += f"_{_SOURCES}"
-    try:
-        return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
-    except RuntimeError:
-        return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    compiled = njit(nogil=True, **_OPTIONS)(function)
+    with suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:
@@ -58,7 +77,9 @@ class _Announcer(event.Listener):  # type: ignore[misc]
     announced = False
 
     def on_start(self, started: Any) -> None:
-        if not self.announced and started.data["dispatcher"].__name__ in ("solve_block", "descend"):
+        function = getattr(started.data["dispatcher"], "py_func", None)  # anyone's may come by
+        is_ours = str(getattr(function, "__qualname__", "")).endswith(_SOURCES)
+        if is_ours and not self.announced and function.__name__ in ("solve_block", "descend"):  # type: ignore[union-attr]
             self.announced = True
             logging.getLogger("surefit").warning(
                 "surefit is compiling its solver for this machine. That takes some seconds, once."
