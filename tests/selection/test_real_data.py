@@ -316,3 +316,10 @@ def test_folds_from_a_generator_serve_the_choice_and_the_figures():
     X, y = simulate(80, 5, 0)
     lazy, listed = (sf.fit(X, y, "lasso", folds=kept(KFold(4).split(X))) for kept in (iter, list))
     assert pickle.loads(pickle.dumps(lazy)).summary() == listed.summary()
+
+
+def test_copies_among_many_columns_spend_no_df():
+    X, y = simulate(1500, 520, 0)
+    copied = np.column_stack([X, X[:, :5]])
+    found = sf.fit_path(copied, y, "mcp", lambdas=[0.5, 1e-5]).df()
+    assert found[-1] == pytest.approx(521, rel=0.03)

@@ -29,6 +29,8 @@ from surefit.solvers.solution import Solution
 
 MOST_STEADIED = 300  # columns. Beyond that the chance part of df is a small share of it.
 
+JITTER, MOST_DECOMPOSED = 1e-9, 500
+
 
 def cancelling_noise(seed: object, count: int, length: int) -> Floats:
     """(count, length) nearly normal entries. Each column has mean 0 and variance 1 exactly, which
@@ -147,6 +149,9 @@ def draw(objective: Any, variance: float, step: float, count: int, seed: object)
         )
     else:
         correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)
+        if _jitter(objective):  # which left a trace outside the range of G
+            correlations = gram_root(objective).coordinates(correlations)
+            correlations = correlations @ gram_root(objective).factor
     if isinstance(objective, GramObjective | CompressedObjective):
         resamples: list[Objective] = [objective.shifted(step * one) for one in correlations]
         return Draws(objective, variance, step, np.empty((count, 0)), correlations, resamples)
@@ -161,13 +166,20 @@ def draw(objective: Any, variance: float, step: float, count: int, seed: object)
     return Draws(objective, variance, step, noise, correlations, resamples)
 
 
+def _jitter(objective: Objective) -> float:
+    """What makes a large singular G positive definite, since decomposing it would be slow."""
+    rank = len(gram_root(objective).pivots)
+    return JITTER if MOST_DECOMPOSED < rank < np.count_nonzero(objective.diagonal) else 0.0
+
+
 @once_per_objective
 def _steady_root(objective: Objective) -> Floats:
     """R with R'R = G that, unlike a pivoted factor, rounding in G cannot rearrange."""
     lengths = np.sqrt(objective.diagonal)
-    root = gram_root(objective)
-    if len(root.pivots) == np.count_nonzero(lengths):
-        padded = objective.gram_of(np.arange(objective.p)) + np.diag(lengths == 0)
+    root, jitter = gram_root(objective), _jitter(objective)
+    if jitter or len(root.pivots) == np.count_nonzero(lengths):
+        padding = np.diag(jitter * objective.diagonal + (lengths == 0))
+        padded = objective.gram_of(np.arange(objective.p)) + padding
         return np.asarray(np.linalg.cholesky(padded).T * (lengths > 0))
     _, values, right = np.linalg.svd(root.factor, full_matrices=False)
     return np.asarray(right.T * values @ right * (lengths > 0))
