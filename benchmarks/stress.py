@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -95,11 +96,10 @@ def outcome(seed: int) -> str:
     return "certified" if (certificates(path, X, y, **options) <= allowed).all() else "wrong"
 
 
-def main(count: int = 10_000, first: int = 0) -> None:
-    warnings.simplefilter("error")
-    warnings.simplefilter("ignore", sf.ConvergenceWarning)
+def tally(outcome: Callable[[int], str], tried: range, usual: str) -> None:
+    """Count the outcomes, and list some seeds of each but the `usual` one."""
     seeds = collections.defaultdict(list)
-    for seed in range(first, first + count):
+    for seed in tried:
         try:
             seeds[outcome(seed)].append(seed)
         except sf.InputError as error:
@@ -109,7 +109,13 @@ def main(count: int = 10_000, first: int = 0) -> None:
             line = [frame for frame in place if "site-packages" not in frame.filename][-1]
             seeds[f"crash: {str(error)[:60]} in {line.name}:{line.lineno}"].append(seed)
     for name, found in seeds.items():
-        print(f"{len(found):6} {name} {found[:12] if name != 'certified' else ''}")
+        print(f"{len(found):6} {name} {found[:12] if name != usual else ''}")
+
+
+def main(count: int = 10_000, first: int = 0) -> None:
+    warnings.simplefilter("error")
+    warnings.simplefilter("ignore", sf.ConvergenceWarning)
+    tally(outcome, range(first, first + count), "certified")
 
 
 if __name__ == "__main__":

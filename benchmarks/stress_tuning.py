@@ -6,13 +6,12 @@ A claim of separation is checked by linear programming. A model is clearly worse
 deviance on new rows is over twice the lasso's by CV, and by more than the noise of 20 df.
 """
 
-import collections
 import sys
-import traceback
 import warnings
 
 import numpy as np
 from scipy import optimize, special
+from stress import tally
 
 import surefit as sf
 
@@ -94,21 +93,7 @@ def outcome(seed: int) -> str:
 
 def main(count: int = 5000, first: int = 0) -> None:
     warnings.simplefilter("error")
-    seeds = collections.defaultdict(list)
-    for seed in range(first, first + count):
-        try:
-            seeds[outcome(seed)].append(seed)
-        except sf.InputError as error:
-            seeds[f"refused: {str(error)[:40]}"].append(seed)
-        except Exception as error:
-            line = [
-                one
-                for one in traceback.extract_tb(error.__traceback__)
-                if "surefit" in one.filename
-            ][-1:]
-            seeds[f"crash: {str(error)[:30]} in {[one.name for one in line]}"].append(seed)
-    for name, found in seeds.items():
-        print(f"{len(found):6} {name} {found[:12] if name != 'sound' else ''}")
+    tally(outcome, range(first, first + count), "sound")
 
 
 if __name__ == "__main__":
