@@ -4,6 +4,7 @@ from .errors import ConvergenceWarning as ConvergenceWarning
 from .errors import InputError as InputError
 from .families import GLM as GLM
 from .families import Family as Family
+from .families import Huber as Huber
 from .families import NegativeBinomial as NegativeBinomial
 from .families import Tweedie as Tweedie
 from .large.moments import Moments as Moments

@@ -71,7 +71,9 @@ def _of_formula(
     return dataset, path
 
 
-def _objective(dataset: Dataset, data: DataOptions, path: PathOptions) -> tuple[Objective, Source]:
+def _objective(
+    dataset: Dataset, data: DataOptions, path: PathOptions, procedures: list[Procedure] | None
+) -> tuple[Objective, Source]:
     family = with_ties(dataset.family, data.ties)
     outcome = family.read(dataset.y, dataset.strata)
     family, source = family.sized(outcome), described(dataset, outcome)
@@ -90,7 +92,8 @@ def _objective(dataset: Dataset, data: DataOptions, path: PathOptions) -> tuple[
     vectors = dataset.weights, dataset.offset, dataset.counts, dataset.clusters, dataset.order
     rows = as_rows(dataset.X, outcome.y, *vectors)
     options, source = options_for(rows.matrix.shape[1])
-    objective = with_nuisance(standardize(rows, options, family, outcome))
+    is_unpenalized = procedures is not None and all(one.penalty.is_zero for one in procedures)
+    objective = with_nuisance(standardize(rows, options, family, outcome), is_unpenalized)
     if (weights := without_copies(objective)) is None:
         return objective, source
     merged = reweighted(objective, weights, rows.counts)
@@ -165,7 +168,7 @@ def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options:
         as_grid_request(path.lambdas, path.n_lambdas, path.min_ratio),
         procedures,
     )
-    objective, source = _objective(_dataset(X, y, data, path), data, path)
+    objective, source = _objective(_dataset(X, y, data, path), data, path, procedures)
     solution = procedure.solve(objective, procedure.grid(objective, request))
     return Path(procedure, objective, solution, source)
 
@@ -226,7 +229,7 @@ def fit(
         dataset, path = _of_formula(formula, X, y, data, path, asked.folds, allowed)
     tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
     shapes = request_of(dataset, allowed)
-    objective, source = _objective(dataset, data, with_signs(dataset, path, shapes))
+    objective, source = _objective(dataset, data, with_signs(dataset, path, shapes), procedures)
     if has_shapes and objective.has_blocks:
         raise InputError(
             f"terms={allowed.terms!r} does not go with penalty_groups, several classes or several "

@@ -38,7 +38,7 @@ class DataOptions:
 
     family: Any = option(
         None, NAME, "str or Family",
-        "gaussian, binomial, multinomial, poisson, negative_binomial, gamma, tweedie or cox.",
+        "gaussian, huber, binomial, multinomial, poisson, negative_binomial, gamma, tweedie, cox.",
         "By default a y of two labels, Booleans or 0 and 1 is binomial, more labels are "
         "multinomial, the names of two columns are Cox, and anything else is Gaussian, which may "
         "have several columns.",

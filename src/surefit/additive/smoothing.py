@@ -14,6 +14,7 @@ from scipy.optimize import nnls
 
 from surefit.arrays import EPSILON, Flags, Floats, Indices
 from surefit.families import Family
+from surefit.families.dispersion import pearson_dispersion
 from surefit.families.loss import Evaluation, Loss
 
 
@@ -55,8 +56,7 @@ class Smooth:
 def _noise(family: Family, at: Evaluation, n: float, df: float) -> float:
     if not family.has_dispersion:
         return 1 / n
-    pearson = np.sum(at.score**2 / at.curvature.clip(1e-300))
-    return float(max(pearson / max(n - 1 - df, 1), family.least_dispersion / n))
+    return max(pearson_dispersion(at, 1 / n, max(n - 1 - df, 1)), family.least_dispersion) / n
 
 
 def _design_effects(clusters: Any, features: Floats, at: Evaluation, owners: Indices) -> Floats:

@@ -192,7 +192,7 @@ def stages(objective: RowObjective, request: Request, counts: Floats, linear: Su
     variables, rest = list(_variables(groups, request, cells, counts)), linear.coef.copy()
     rest[[j for one in variables for j in one.axis.columns]] = 0
     loss = replace(loss, offset=loss.offset + linear_part(matrix, rest))
-    unit = 2 * loss.evaluate(np.zeros(len(rows))).loss if family.is_quadratic else 1.0
+    unit = 2 * loss.evaluate(np.zeros(len(rows))).loss if family.is_quadratic else loss.unit**2
     if not (variables and unit):
         return [linear] * (2 + request.has_pairs)
     rest_df = linear.df * np.count_nonzero(rest) / (np.count_nonzero(linear.coef) or 1)

@@ -10,6 +10,7 @@ from surefit.families.binomial import Binomial
 from surefit.families.cox import Cox
 from surefit.families.gaussian import Gaussian
 from surefit.families.glm import GLM
+from surefit.families.huber import Huber
 from surefit.families.links import Identity, Link, Log, Logit
 from surefit.families.multinomial import Multinomial
 from surefit.families.negative_binomial import NegativeBinomial
@@ -26,6 +27,7 @@ __all__ = [
     "Family",
     "Gamma",
     "Gaussian",
+    "Huber",
     "Identity",
     "Link",
     "Log",
@@ -47,7 +49,7 @@ __all__ = [
 FAMILIES: dict[str, type[Family]] = {
     kind.name: kind for kind in (
         Gaussian, Binomial, Poisson, Cox, Multinomial, MultiGaussian, NegativeBinomial, Gamma,
-        Tweedie,
+        Tweedie, Huber,
     )
 }  # fmt: skip
 SavedFamily: TypeAlias = Annotated[Family, saved_by_name(FAMILIES)]

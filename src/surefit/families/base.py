@@ -57,11 +57,17 @@ class Family(Named, ABC):
     is_quadratic: ClassVar[bool] = False  # the loss is squared error, so moments suffice
     has_dispersion: ClassVar[bool] = False  # the variance has a scale, to be estimated
     least_dispersion: ClassVar[float] = 0.0
+    is_robust: ClassVar[bool] = False  # a row's pull is bounded, though its deviance is not
 
     @property
     def title(self) -> str:
         """Its name in a summary."""
         return type(self).__name__
+
+    @property
+    def known_noise(self) -> float | None:
+        """About what one df gains by chance, in deviance; None if the mean deviance shows that."""
+        return None if self.has_dispersion else 1.0
 
     def read(self, y: Any, strata: Any = None) -> Outcome:
         """The response as the user gives it, in numbers."""
@@ -80,8 +86,9 @@ class Family(Named, ABC):
         """Whether a parameter is left to the data. Until `estimated`, a usual value stands in."""
         return False
 
-    def estimated(self, y: Floats, eta: Floats, weights: Floats) -> "Family":
-        """With the parameters that best suit those rows and their linear predictors."""
+    def estimated(self, y: Floats, eta: Floats, weights: Floats, spent: float) -> "Family":
+        """With the parameters that best suit those rows and their linear predictors, from a fit
+        that has `spent` that share of their df."""
         return self
 
     def fault(self, y: Floats) -> tuple[int, str] | None:

@@ -39,6 +39,7 @@ class Loss(ABC):
     counts: Floats  # observations in each row, which share its weight
     has_intercept: bool
     tilt: Floats | None = None  # added to the score, as noise in y would be
+    unit: float = 1.0  # a large change in the linear predictor, which may be in the units of y
 
     @cached_property
     def shares(self) -> Floats:

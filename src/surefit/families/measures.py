@@ -52,6 +52,17 @@ def _absolute_error(loss: Any, eta: Floats) -> float:
     return float(loss.weights @ np.abs(loss.y - loss.family.link.mean(eta)))
 
 
+def weighted_quantile(values: Floats, weights: Floats, level: float) -> float:
+    """Midway between two values if the level falls between them, as the usual median is."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order]) / weights.sum()
+    return float(values[order[np.searchsorted(below, [level - 1e-10, level + 1e-10])]].mean())
+
+
+def _median_error(loss: Any, eta: Floats) -> float:
+    return weighted_quantile(np.abs(loss.y - loss.family.link.mean(eta)), loss.weights, 0.5)
+
+
 def _explained(own: Any, null: Any) -> Any:
     return (null - own) / np.where(null > 0, null, np.inf)
 
@@ -59,5 +70,6 @@ def _explained(own: Any, null: Any) -> Any:
 MEAN_DEVIANCE = Figure("deviance", "Mean deviance", mean_deviance)
 RMSE = Figure("rmse", "RMSE", _squared_error, shown=lambda own, null: np.sqrt(own))
 MAE = Figure("mae", "Mean absolute error", _absolute_error)
+MEDIAN_ERROR = Figure("median_error", "Median absolute error", _median_error)
 R_SQUARED = Figure("r2", "R squared", _squared_error, shown=_explained, limits=(-np.inf, 1))
 BRIER = Figure("brier", "Brier score", _squared_error, limits=(0, 1))

@@ -48,7 +48,7 @@ class NegativeBinomial(Poisson):
     def is_incomplete(self) -> bool:
         return self.theta is None
 
-    def estimated(self, y: Floats, eta: Floats, weights: Floats) -> Family:
+    def estimated(self, y: Floats, eta: Floats, weights: Floats, spent: float) -> Family:
         def misfit(log_theta: float) -> float:
             return -float(weights @ NegativeBinomial(np.exp(log_theta))._log_chances(y, eta))
 

@@ -131,7 +131,7 @@ class Tweedie(PowerVariance):
         (falling, rising), below, above = self._powers(eta), self.exponent - 1, 2 - self.exponent
         return np.asarray(2 * (y * falling / below + rising / above - y**above / (below * above)))
 
-    def estimated(self, y: Floats, eta: Floats, weights: Floats) -> Family:
+    def estimated(self, y: Floats, eta: Floats, weights: Floats, spent: float) -> Family:
         """Weights are precisions here: row i has the dispersion phi / w_i."""
         unit = float(weights @ y / weights.sum())
         y, eta = y / unit, eta - float(np.log(unit))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from surefit.arrays import Floats
+from surefit.families.dispersion import pearson_dispersion
 from surefit.families.loss import Evaluation, Loss
 from surefit.linalg.matrix import TILE, Matrix
 from surefit.linalg.sparse import SparseMatrix
@@ -21,7 +22,7 @@ def score_shares(objective: RowObjective) -> Floats:
     """
     rows, loss = objective.rows, objective.loss
     counted = rows.weights > 0
-    if objective.family.is_quadratic:
+    if objective.family.has_dispersion and not objective.family.least_dispersion:
         return counted / objective.n
     is_rate = (rows.y % 1).any() and rows.weights @ rows.y >= np.count_nonzero(rows.y * counted)
     return np.asarray(counted / rows.weights.sum() if is_rate else loss.shares)
@@ -42,18 +43,12 @@ def effective_events(objective: LikelihoodObjective) -> float:
 def dispersion(
     objective: RowObjective, fit: Evaluation, df: float = 0.0, pooled: bool = False
 ) -> float:
-    """Pearson's statistic over the residual df; 1 for a family that fixes its variance.
-
-    If `pooled`, rows count by their variances, as they do in a gradient. The excess that a shrunken
-    fit leaves is mostly in the large counts.
-    """
-    family, counted = objective.family, objective.loss.weights > 0
+    """Pearson's, with the rows `pooled` by their variances or not; 1 if the family fixes it."""
+    family, counts = objective.family, objective.loss.counts if pooled else None
     if not family.has_dispersion or objective.n <= df:
         return 1.0
-    variances = (fit.curvature * score_shares(objective))[counted].clip(1e-300)
-    ratios, counts = fit.score[counted] ** 2 / variances, objective.loss.counts[counted]
-    mean = np.average(ratios / counts, weights=variances if pooled else counts)
-    return max(float(mean) * objective.n / (objective.n - df), family.least_dispersion)
+    found = pearson_dispersion(fit, score_shares(objective), objective.n - df, counts)
+    return max(found, family.least_dispersion)
 
 
 def least_share(objective: RowObjective, dispersion: float) -> float:
@@ -97,7 +92,8 @@ def gradient_variances(objective: LikelihoodObjective, fits: list[Evaluation]) -
     if objective.options.fit_intercept:
         means, sums = np.split(first, 2)
         second += means * (means * variances.sum(axis=1)[:, None] - 2 * sums)
-    return np.asarray(second.clip(0) * (objective.curvature / objective.null.curvature.sum()))
+    share = objective.curvature / objective.null.curvature.sum()
+    return np.asarray(second.clip(0) * (1 if objective.loss.is_separable else share))
 
 
 def hessian_dots(loss: Loss, at: Evaluation, left: Floats, right: Floats) -> Floats:

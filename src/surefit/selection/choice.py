@@ -39,7 +39,7 @@ from surefit.selection.estimators import (
     has_formula,
 )
 from surefit.selection.local import pilot_model, quadratic_model
-from surefit.selection.noise import noise_of, pilot_at
+from surefit.selection.noise import noise_level, noise_of, pilot_at
 from surefit.selection.outliers import one_row_columns
 from surefit.selection.scores import Scores
 from surefit.selection.search import Scan, pick, scan
@@ -226,7 +226,11 @@ class Search:
         scores = scores._replace(
             converged=scores.converged & has_converged(objective, penalty, solution)
         )
-        index = 0 if verdict.winner < 0 else pick(estimator.objective, scores, tuning.one_se)
+        steady = scores
+        if objective.family.is_robust:  # outliers swell the error of all scores alike
+            most = noise_level(objective, 0.0) * np.sqrt(2 / objective.n)
+            steady = scores._replace(se=np.minimum(scores.se, most))
+        index = 0 if verdict.winner < 0 else pick(estimator.objective, steady, tuning.one_se)
         if tuning.one_se and verdict.winner >= 0:
             reason = (
                 f"{reason} Lambda is the largest within one standard error of the best.".strip()

@@ -4,7 +4,7 @@ Near the fit b0 the mean deviance is D - 2 g'(b - b0) + (b - b0)'H(b - b0), and 
 noise of covariance H / n times the dispersion. That is least squares with G = H.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,9 +18,11 @@ from surefit.selection.noise import Pilot, is_plentiful, pilot_fit
 from surefit.solvers.irls import IrlsSet
 
 
+@dataclass(frozen=True)
 class KnownVariance(Gaussian):
-    """Least squares whose noise has variance 1, however large its errors are."""
+    """Least squares whose noise has that variance, however large its errors are."""
 
+    known_noise: float = 1.0
     has_dispersion = False
 
 
@@ -43,7 +45,7 @@ def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjecti
     hessian *= np.outer(seen, seen)
     linear = (gradient + hessian @ about.coef) * seen
     return GramObjective(
-        family=Gaussian() if objective.family.has_dispersion else KnownVariance(),
+        family=KnownVariance(known) if (known := objective.family.known_noise) else Gaussian(),
         options=replace(objective.options, fit_intercept=bool(objective.intercept_df)),
         n=objective.n,
         mean_weight=1.0,

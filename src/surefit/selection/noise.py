@@ -9,6 +9,7 @@ from scipy import linalg
 
 from surefit.arrays import Floats, Indices
 from surefit.families import Gaussian, Outcome
+from surefit.families.dispersion import pearson_dispersion
 from surefit.families.loss import Evaluation
 from surefit.linalg.factor import root_of
 from surefit.objective.base import (
@@ -193,8 +194,8 @@ def pilot_residuals(objective: RowObjective) -> Floats:
 def _in_noise_units(objective: Objective, errors: Floats) -> Floats:
     """Mean deviances, with any dispersion profiled out."""
     family = objective.family
-    if not family.has_dispersion:
-        return errors
+    if family.known_noise is not None:
+        return errors / family.known_noise
     dispersion = np.maximum(errors, family.least_dispersion or 1e-300)
     return np.asarray(errors / dispersion + np.log(dispersion))
 
@@ -207,7 +208,8 @@ def pilot_fit(objective: LikelihoodObjective) -> Pilot:
         options = as_options(objective.p, objective.diagonal, None, tol=0.1)
         options = replace(options, fit_intercept=objective.options.fit_intercept)
         plain = replace(objective, options=options)
-        found = Procedure(Ridge()).solve(plain, np.array([1 / objective.n]))
+        noise = (objective.family.known_noise or 1) / objective.loss.unit**2
+        found = Procedure(Ridge()).solve(plain, np.array([noise / objective.n]))
         return pilot_at(objective, found)
     return pilot_at(objective, _strong_fit(objective))
 
@@ -322,14 +324,13 @@ def _dispersion(objective: LikelihoodObjective) -> Noise:
     if objective.is_squared_error:
         return Noise(_pooled_variance(objective), "mean over the responses")
     coef, fit = pilot_fit(objective)
-    squares = fit.score**2 / fit.curvature.clip(1e-300)
-    squares[wild_rows(objective)] = 0
+    shares = np.full(len(loss.y), 1 / objective.n)
+    shares[wild_rows(objective)] = 0
     left = max(1 - (np.count_nonzero(coef) + objective.intercept_df) / objective.n, LEAST_LEFT)
     least = family.least_dispersion * (not (loss.y % 1).any()) / max(objective.mean_weight, 1)
-    return Noise(
-        max(float(squares.sum()) / left, least, 1e-14 * objective.null_error),
-        "Pearson's dispersion",
-    )
+    found = pearson_dispersion(fit, shares, left * objective.n)
+    floor = 1e-14 * (family.known_noise or objective.null_error)
+    return Noise(max(found, least, floor), "Pearson's dispersion")
 
 
 def noise_of(objective: Objective, given: float | None) -> Noise:
@@ -345,4 +346,5 @@ def noise_of(objective: Objective, given: float | None) -> Noise:
 
 def noise_level(objective: Objective, errors: Floats | float) -> Floats:
     """Roughly the noise variance, for fits whose mean deviance on new rows is `errors`."""
-    return np.where(objective.family.has_dispersion, np.abs(errors), 1.0)
+    known = objective.family.known_noise
+    return np.where(known is None, np.abs(errors), known or 0.0)

@@ -214,19 +214,21 @@ class LikelihoodSet(BlockSet):
         objective, null = self.objective, self.objective.null
         last = self._recent[-1] if self._recent else self._point(lam, self.coef, self._level)
         now, height = self._assessed(last, lam)
-        rounding, guess = 1e-13 * (abs(null.loss) + objective.curvature), self._ahead(lam)
+        unit, guess = objective.loss.unit, self._ahead(lam)
+        rounding = 1e-13 * (abs(null.loss) + objective.curvature * unit**2)
         may_drift = self.penalty.concavity or not (lam * self._terms.weights).all()
         moved, drifts = 0.0, 0
         for count in range(MOST_STEPS):
             if now.violation <= goal:
-                if moved <= SETTLED:
+                if moved <= SETTLED * unit:
                     break
                 self._debt, drifts = np.inf, drifts + 1
             if drifts > DRIFTING_STEPS or self._is_saturated(now):
                 return SEPARATION if may_drift else SATURATION
             self._debt += count >= FREE_STEPS
             if is_fresh := self._debt > self._price:
-                self._hessian, self._debt = objective.loss.hessian(now.fit, self._held), 0
+                curved = objective.loss.observed(now.fit)
+                self._hessian, self._debt = objective.loss.hessian(curved, self._held), 0
             inner = INNER_SHARE * now.violation * (INNER_SHARE if guess else 1)
             inner = max(inner, goal * (1e-4 if drifts else 0.3))
             start = guess or now
@@ -247,7 +249,7 @@ class LikelihoodSet(BlockSet):
             if may_drift:
                 moved = float(np.ptp((new.fit.eta - now.fit.eta)[..., objective.loss.weights > 0]))
             now, height, self._level = new, reached, new.level
-        is_lost = may_drift and now.violation > goal and np.ptp(now.fit.eta) > 2 * EXTREME
+        is_lost = may_drift and now.violation > goal and np.ptp(now.fit.eta) > 2 * EXTREME * unit
         if is_lost or self._is_saturated(now):
             return SEPARATION if may_drift else SATURATION
         return now
@@ -257,7 +259,9 @@ class LikelihoodSet(BlockSet):
         objective = self.objective
         is_wanted = point.lam >= self.first_wanted and point.lam > 0 and not self.penalty.concavity
         if objective.family.has_dispersion or is_wanted:
-            return point.error < -objective.null_error - objective.curvature
+            return (
+                point.error < -objective.null_error - objective.curvature * objective.loss.unit**2
+            )
         return point.error < SATURATED * objective.null_error
 
     def residuals(self, points: list[Point]) -> Floats:

@@ -88,7 +88,7 @@ class NewtonSolver(Solver):
         self._counted = slice(None) if loss.weights.all() else np.flatnonzero(loss.weights)
         self._is_wide = objective.n < ROWS_PER_COLUMN * objective.p
         self._settled = SETTLED * max(objective.options.tol / 1e-4, 1)
-        self._scale = abs(self._null.loss) + float(self._null.curvature.sum())
+        self._scale = abs(self._null.loss) + float(self._null.curvature.sum()) * loss.unit**2
 
     def solve(self, start: Floats, lambdas: Floats, with_residuals: bool) -> Proposal:
         columns, goals = self.working.columns.copy(), targets(self.objective, self.penalty, lambdas)
@@ -164,7 +164,7 @@ class NewtonSolver(Solver):
         """Whether a concave fit to wide data has all but separated most of its rows."""
         if not (self._is_wide and self.concavity):
             return False
-        fitted = (point.fit.eta - self.loss.offset)[self._counted]
+        fitted = (point.fit.eta - self.loss.offset)[self._counted] / self.loss.unit
         return bool(
             np.ptp(fitted) > 2 * EXTREME and np.ptp(np.percentile(fitted, [25, 75])) > EXTREME
         )
@@ -223,7 +223,7 @@ class NewtonSolver(Solver):
             point = self._point(coef, start.fit)
             objective, violation = self._assess(point)
             if objective <= now.objective + OBJECTIVE_ROUNDING * self._scale:
-                moved = np.ptp((point.fit.eta - start.fit.eta)[self._counted])
+                moved = np.ptp((point.fit.eta - start.fit.eta)[self._counted]) / self.loss.unit
                 return Step(point, objective, violation, float(moved), halvings)
             coef = (coef + start.coef) / 2
         return None
