@@ -3,6 +3,7 @@
 import multiprocessing
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -44,6 +45,61 @@ def test_a_forked_child_can_fit():
     child.join(120)
     child.kill()
     assert child.exitcode == 0
+
+
+UNTIDY = """
+import multiprocessing, os, numpy as np, pandas as pd, surefit as sf
+rng, n = np.random.default_rng(0), 200
+when = pd.date_range("2020-01-01", periods=n, freq="5D")
+frame = pd.DataFrame({
+    "city": rng.choice(["Leeds", "leeds ", "York", None], n), "y": rng.normal(size=n),
+    "kind": pd.Categorical(rng.choice(3, n)), "price": [f"${k:,}" for k in range(900, 900 + n)],
+    "day": when.strftime("%d/%m/%Y"), "stamp": when.tz_localize("Europe/Paris"), "date": when.date,
+    "flag": rng.choice([True, False, None], n), "wait": when - when[0], "id": range(n),
+    "sick": rng.choice(["yes", "no"], n), "ward": rng.choice(30, n) / 2,
+})
+def job():
+    models = [sf.fit(frame, "y", "lasso", clusters="ward", ordered_by="stamp", categorical="wait"),
+              sf.fit(frame, "sick", "lasso"), sf.fit(frame, formula="y ~ city * log(price)")]
+    return [(model.summary(), model.predict(frame).tolist()) for model in models]
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="fork is safe only on Linux")
+def test_a_forked_child_can_read_text_and_use_polars():
+    program = """
+expected = job()
+def child():
+    import polars as pl
+    assert job() == expected and pl.Series(["b", "a"]).sort().str.to_uppercase()[0] == "A"
+process = multiprocessing.get_context("fork").Process(target=child)
+process.start(); process.join(60); process.kill()
+print(process.exitcode)
+"""
+    run = subprocess.run([sys.executable, "-c", UNTIDY + program], capture_output=True, text=True)
+    assert run.stdout == "0\n", run.stderr
+
+
+def test_blas_is_restored_when_the_first_fit_is_not_the_last():
+    def limits():
+        return [one["num_threads"] for one in threadpool_info() if one["user_api"] == "blas"]
+
+    def overlapping():
+        with threads.serial_blas():
+            entered.set()
+            assert left.wait(30)
+            return limits()
+
+    before, entered, left = limits(), threading.Event(), threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        with threads.serial_blas():
+            during = pool.submit(overlapping)
+            assert entered.wait(30)
+        left.set()
+        assert set(during.result()) == {1}
+        assert limits() == before
+        with threadpool_limits(1):  # the other thread lives on, but has let go
+            assert set(limits()) == {1}
 
 
 def test_a_second_process_compiles_nothing():

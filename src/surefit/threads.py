@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
 from threadpoolctl import ThreadpoolController
@@ -29,7 +29,8 @@ class _Shared:
         self.lock = threading.Lock()
         self.users = 0
         self.cores = 0  # that BLAS had before they held it
-        self.restore: Callable[[], None] = lambda: None
+        self.limits: dict[Any, int] = {}  # of each library, to be restored
+        self.by_thread: set[Any] = set()  # the libraries that keep a limit for each thread
         self.pool = ThreadPoolExecutor(thread_name_prefix="surefit")
         self.local = threading.local()
 
@@ -40,7 +41,7 @@ _shared = _Shared()
 def _start_afresh() -> None:
     global _shared
     if _shared.users:
-        _shared.restore()
+        _set_limits(_shared.limits)
     _shared = _Shared()
 
 
@@ -51,6 +52,15 @@ if hasattr(os, "register_at_fork"):
 @cache
 def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _set_limits(limits: dict[Any, int]) -> None:
+    """threadpoolctl obeys only the first thread to set a limit, until that leaves a `with` block.
+    This block limits nothing, and frees BLAS for the thread of the last fit, or the user's."""
+    if limits:
+        with _blas().select(user_api=[]).limit():
+            for library, threads in limits.items():
+                library.set_num_threads(threads)
 
 
 def _cores() -> int:
@@ -70,17 +80,22 @@ def serial_blas() -> Iterator[None]:
     """Hold BLAS to one thread until the last concurrent fit leaves."""
     shared = _shared
     with shared.lock:
+        own = {lib: count for lib in _blas().lib_controllers if (count := lib.num_threads) > 1}
         if shared.users == 0:
-            shared.cores = _cores()
-            shared.restore = _blas().limit(limits=1).restore_original_limits
+            shared.cores, shared.limits, shared.by_thread = _cores(), own, set()
+        else:  # held by another thread, and yet free in this one
+            shared.by_thread.update(own)
+        _set_limits(dict.fromkeys(own, 1))
         shared.users += 1
     try:
         yield
     finally:
         with shared.lock:
             shared.users -= 1
+            _set_limits({lib: own[lib] for lib in own.keys() & shared.by_thread})
             if shared.users == 0:
-                shared.restore()
+                common = shared.limits.keys() - shared.by_thread
+                _set_limits({lib: shared.limits[lib] for lib in common})
                 shared.cores = 0
 
 
@@ -100,8 +115,9 @@ def parallel_map(
     def take_items() -> None:
         _shared.local.busy = True
         try:
-            for index in waiting:
-                results[index] = function(items[index])
+            with serial_blas():
+                for index in waiting:
+                    results[index] = function(items[index])
         finally:
             _shared.local.busy = False
             for _ in waiting:  # after a failure, nobody starts another item

@@ -67,6 +67,6 @@ class CsvPredictor:
             with collecting():  # the same doubts again
                 ends = self.model.predict_interval(table, self.level, **self.options)
             found = np.column_stack([found, ends])
-        copied = (table.column(table.find(name)).to_list() for name in self.kept)
+        copied = (table.cells(table.find(name)).to_list() for name in self.kept)
         cells = [*copied, *found.reshape(len(table), -1).T.tolist()]
         return as_csv((), zip(*cells, strict=True)).removeprefix("\n"), doubts

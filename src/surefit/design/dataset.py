@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from surefit.arrays import Floats, Indices, SavedAs
@@ -23,7 +22,7 @@ from surefit.design.learning import (
 )
 from surefit.design.response import has_several, is_binary, is_pair_of_names, is_structured
 from surefit.design.roles import Roles, assign_roles, require_logged_offset, rows_left_out
-from surefit.design.table import Table, as_frame, default_names, listed, of_array
+from surefit.design.table import Table, as_frame, default_names, listed, of_array, of_length
 from surefit.design.vectors import (
     are_labels,
     by_label,
@@ -231,7 +230,7 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
     has_twos = is_survival and (np.asarray(y)[:, 1] == 2).any()
     if is_typed or has_twos or any(one is not None for one in (*vectors, data.positive_class)):
         values = X if is_too_large_to_copy(X) else as_table(X)
-        table = Table(pl.DataFrame(height=values.shape[0]), ())
+        table = of_length(values.shape[0])
         roles = assign_roles(table, y, data, folds)
         for row in np.flatnonzero(np.isnan(roles.response.columns).any(axis=1))[:1]:
             raise InputError(f"y has NaN at {table.place(row)}. Remove or replace it.")

@@ -11,16 +11,15 @@ from scipy import sparse
 from surefit.arrays import Flags, Floats, Indices, Numbers
 from surefit.design import dates
 from surefit.design.cells import (
-    BLANK,
     MISSING_CODE,
     UNSEEN_CODE,
-    cells_of,
     codes_of,
+    days_of,
     numbers_of,
     require_no_infinity,
 )
-from surefit.design.profile import days_of
 from surefit.design.table import Table
+from surefit.design.text import BLANK
 from surefit.errors import require_memory
 
 # Terms are stored sparse if they have this many entries, and at most this share is not 0.
@@ -239,7 +238,7 @@ class _Encoder:
         """Dates, or numbers that are not in the block."""
         table, name = self.table, column.name
         if column.date_terms:
-            days = days_of(table, name, dates.order_for(cells_of(table, name), column.date_order))
+            days = days_of(table, name, dates.order_for(table.cells(name), column.date_order))
             terms = [dates.term_values(term, days) for term in column.date_terms]
         else:
             terms = [numbers_of(table, name, column.unit)]
@@ -272,7 +271,7 @@ class _Encoder:
         places = {level: own.get(level, len(own)) for level in column.levels}
         places |= {label: places[level] for label, level in column.aliases}
         is_lenient = self.design is not None and self.design.ignores_spelling
-        codes, labels = codes_of(cells_of(self.table, column.name), places, is_lenient)
+        codes, labels = codes_of(self.table.cells(column.name), places, is_lenient)
         span, known, result = slice(start, start + len(own)), codes >= 0, self.result
         if self.design is None:
             weights = None if self.weights is None else self.weights[known]

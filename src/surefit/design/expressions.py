@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from surefit.arrays import Floats
-from surefit.design.cells import cells_of, codes_of, numbers_of, require_no_infinity
+from surefit.design.cells import codes_of, numbers_of, require_no_infinity
 from surefit.design.encoding import Column
 from surefit.design.table import Table
 from surefit.errors import InputError, unknown
@@ -73,7 +73,7 @@ class Expression:
             column = categories[self.column]
             places = {level: int(level == self.level) for level in column.levels}
             places |= {label: places[level] for label, level in column.aliases}
-            codes = codes_of(cells_of(table, table.find(self.column)), places, True)[0]
+            codes = codes_of(table.cells(table.find(self.column)), places, True)[0]
             return np.where(codes < 0, np.nan, codes)
         given = [one.on(table, categories, name) for one in self.arguments]
         function = self._spline() if self.function == "spline" else (UNARY | BINARY)[self.function]

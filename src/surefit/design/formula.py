@@ -1,16 +1,18 @@
 """A formula as it is saved: the columns that it derives from a table, and its response's scale."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import polars as pl
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices, Numbers
+from surefit.design.cells import numbers_of
+from surefit.design.distinct import Cells
 from surefit.design.encoding import Column
 from surefit.design.expressions import UNARY, Expression
-from surefit.design.table import Table, as_frame, require_distinct
+from surefit.design.table import Table, as_frame, of_array, require_distinct
 from surefit.errors import InputError
 
 # The transforms of a response that predictions undo.
@@ -22,11 +24,42 @@ INVERSES: dict[str, Callable[[Floats], Floats]] = {
 
 @dataclass(frozen=True, eq=False)
 class _Derived(Table):
-    labels: Any = None
+    """Some columns of `source`, and after them those of `frame`, a table of numbers."""
+
+    source: Any = None
+
+    def __len__(self) -> int:
+        return len(self.source)
 
     @property
     def index(self) -> Any:
-        return self.labels
+        return self.source.index
+
+    def _holder(self, name: str) -> tuple[Table, str]:
+        is_own = name in self.frame.positions
+        return (self.frame, name) if is_own else (self.source, self.source.find(name))
+
+    @cached_property
+    def numeric(self) -> frozenset[str]:
+        holders = zip(self.names, map(self._holder, self.names), strict=True)
+        return frozenset(name for name, (table, there) in holders if there in table.numeric)
+
+    def take(self, rows: Indices) -> Self:
+        return replace(super().take(rows), source=self.source.take(rows))
+
+    def _rows(self, rows: Indices) -> Any:
+        return self.frame.take(rows)
+
+    def is_boolean(self, name: str) -> bool:
+        table, there = self._holder(name)
+        return table.is_boolean(there)
+
+    def cells(self, name: str) -> Cells:
+        table, there = self._holder(name)
+        return table.cells(there)
+
+    def block(self, names: Sequence[str]) -> Numbers:
+        return np.array([numbers_of(*self._holder(name)) for name in names]).T
 
 
 def named_columns(X: Any) -> Table:
@@ -62,12 +95,11 @@ class Formula:
         plain, derived = [*dict.fromkeys([*self.plain, *kept])], self.derived | more
         require_distinct(names := (*plain, *derived), "With the formula's terms, the table")
         categories = {one.name: one for one in self.categories}
-        cells = [table.column(table.find(name)) for name in plain]
-        cells += [pl.Series(one.on(table, categories, name)) for name, one in derived.items()]
-        frame = pl.DataFrame([one.alias(str(j)) for j, one in enumerate(cells)])
-        return _Derived(
-            frame, names, table.file, table.row_numbers, table.notes, labels=table.index
-        )
+        for name in plain:
+            table.find(name)
+        values = [one.on(table, categories, name) for name, one in derived.items()]
+        frame = of_array(np.reshape(values, (len(values), len(table))).T, list(derived))
+        return _Derived(frame, names, table.file, table.row_numbers, table.notes, source=table)
 
     def by_term(self, shares: dict[str, Floats]) -> dict[str, Floats]:
         """From shares by column, their sums by term."""

@@ -8,11 +8,8 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import polars as pl
-
 from surefit.arrays import Floats
-from surefit.design import dates
-from surefit.design.cells import BLANK, LEDGER, as_labels, spelling_key
+from surefit.design import stamps
 from surefit.design.encoding import Block, Column, Design
 from surefit.design.profile import (
     DATES,
@@ -28,6 +25,7 @@ from surefit.design.profile import (
     with_missing,
 )
 from surefit.design.table import Table, counted, listed, option, require_distinct
+from surefit.design.text import BLANK, LEDGER, label_of, spelling_key
 from surefit.errors import InputError, unknown
 
 MISSING = INDICATE, IMPUTE, DROP, ERROR = "indicate", "impute", "drop", "error"
@@ -122,11 +120,6 @@ def in_declared_order(
     return [level for level in dict.fromkeys([*declared, *levels]) if level in levels]
 
 
-def label_of(value: Any) -> str:
-    """A value that the user gives, as it would be read from a cell."""
-    return str(as_labels(pl.Series([str(value)]), None)[0])
-
-
 def _baseline(counts: Mapping[str, int], is_ordered: bool) -> str:
     """The first declared. Or the commonest, so that a penalty shrinks rare levels toward it;
     between two levels the choice changes no fit, and the first is taken."""
@@ -168,8 +161,8 @@ class _Learner:
         return column
 
     def _ambiguity(self, name: str, profile: Profile) -> str:
-        if profile.doubt and profile.notation == dates.EITHER:
-            orders = " or ".join(option("date_order", order) for order in dates.DATE_ORDERS)
+        if profile.doubt and profile.notation == stamps.EITHER:
+            orders = " or ".join(option("date_order", order) for order in stamps.DATE_ORDERS)
             return f"{profile.doubt}, whose day may come first or second. Say which: {orders}."
         if profile.doubt and profile.kind == LABELS and is_spoiled_numbers(profile.levels):
             return f"{profile.doubt} If it holds categories, use {option('categorical', name)}."
@@ -181,8 +174,8 @@ class _Learner:
             if shown := "(5) or 5- is -5" if profile.notation == LEDGER else profile.notation:
                 self.remarks["unit"].append(f"{name!r} ({shown})")
             return Column(name, unit=profile.notation, has_indicator=has_indicator)
-        order = dates.DAY_FIRST if profile.notation == dates.EITHER else profile.notation
-        span = "hours" if order == dates.CLOCK else profile.calendar
+        order = stamps.DAY_FIRST if profile.notation == stamps.EITHER else profile.notation
+        span = "hours" if order == stamps.CLOCK else profile.calendar
         self.remarks["dates"].append(f"{name!r} ({span})")
         terms = profile.calendar.terms(order)
         return Column(name, date_order=order, date_terms=terms, has_indicator=has_indicator)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import polars as pl
 from scipy import sparse
 
 from surefit.additive.tables import Cells, cells_of
@@ -17,7 +16,16 @@ from surefit.design.encoding import Column, Design, Encoded, encode
 from surefit.design.extent import Extent
 from surefit.design.formula import named_columns
 from surefit.design.learning import DROP, ERROR, IMPUTE, INDICATE, MISSING, listed_counts
-from surefit.design.table import Table, as_frame, counted, default_names, listed, of_array, option
+from surefit.design.table import (
+    Table,
+    as_frame,
+    counted,
+    default_names,
+    listed,
+    of_array,
+    of_length,
+    option,
+)
 from surefit.design.vectors import complete_values, groups_of, require_length
 from surefit.errors import InputError, unknown
 from surefit.linalg.dense import is_too_large_to_copy
@@ -194,7 +202,7 @@ def new_offset(source: Source, has_offset: bool, X: Any, rows: int, **given: Any
         if table is None and role == "offset":
             total += as_vector(role, values, rows)
             continue
-        own = Table(pl.DataFrame(height=rows), ()) if table is None else table
+        own = of_length(rows) if table is None else table
         numbers = complete_values(own, role, values, np.arange(rows))
         with np.errstate(divide="ignore"):  # no exposure, no events
             total += np.log(numbers) if role == "exposure" else numbers

@@ -3,38 +3,33 @@
 import re
 from collections import Counter
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import numpy as np
-import polars as pl
 
 from surefit.arrays import Flags, Floats
-from surefit.design import dates
+from surefit.design import dates, stamps
 from surefit.design.cells import (
-    BLANK,
-    CODE,
-    FEW_VALUES,
     MISSING_CODE,
-    NO_NUMBER,
-    cells_of,
     codes_of,
     count_labels,
-    declared_order,
-    is_typed,
+    days_of,
     numbers_of,
-    parse_numbers,
     require_no_infinity,
     stray_cell,
-    trimmed,
-    unit_of,
 )
+from surefit.design.distinct import Cells
 from surefit.design.table import Table
+from surefit.design.text import BLANK, CODE, FEW_VALUES, NO_NUMBER, flags, parse_numbers
 from surefit.errors import InputError
 
 # The kinds of column. Where chunks disagree, the later kind here is right.
 KINDS = EMPTY, INDEX, NUMBERS, LABELS, DATES = "empty", "index", "numbers", "labels", "dates"
 # A number with grouping, a currency or a unit: "1,200", "$5", "(3.1)", "12 kg", "1.5kg".
-MEASURED = r"^[^\p{L}\d]{0,3}(\d[\d.,'\s]*([^\p{L}\d]{0,3}|\s\D{1,12})|\d+\.\d+\D{1,12})$"
-DOTTED = r"\.\d{1,2}\.|\.\d+\.\d{1,2}\b"  # as versions and addresses are, and thousands are not
+MEASURED = re.compile(r"[\W_]{0,3}(\d[\d.,'\s]*([\W_]{0,3}|\s\D{1,12})|\d+\.\d+\D{1,12})")
+# As versions and addresses are, and thousands are not.
+DOTTED = re.compile(r"\.\d{1,2}\.|\.\d+\.\d{1,2}\b")
+_GROUPED = re.compile(r"[-+]?\d[\d.,'\s]*")
 _DIGIT = re.compile(r"\d")
 # Beyond this many different cells, no other rows can change what a column is taken for.
 MANY_VALUES = 200
@@ -82,15 +77,15 @@ def _rank(profile: Profile) -> tuple[int, bool, bool]:
     """Higher for a reading that tells more. A chunk with few values takes "3 kg" for a label."""
     kind, notation = profile.kind, profile.notation
     place = KINDS.index(LABELS if kind == NUMBERS and notation else kind)
-    return place, notation not in ("", dates.YEAR_FIRST), notation != dates.EITHER
+    return place, notation not in ("", stamps.YEAR_FIRST), notation != stamps.EITHER
 
 
 def _reads_alike(low: Profile, high: Profile) -> bool:
     """Whether the notation of `high` would have given the rows of `low` the same values."""
-    if low.notation == dates.YEAR_FIRST:
-        return high.notation != dates.CLOCK
+    if low.notation == stamps.YEAR_FIRST:
+        return high.notation != stamps.CLOCK
     pair = low.notation, high.notation
-    return low.notation in ("", high.notation) or pair == (dates.EITHER, dates.DAY_FIRST)
+    return low.notation in ("", high.notation) or pair == (stamps.EITHER, stamps.DAY_FIRST)
 
 
 def _natural(label: str) -> tuple[int, str]:
@@ -108,34 +103,33 @@ def is_spoiled_numbers(levels: dict[str, int]) -> bool:
     """Whether labels are more likely numbers with some stray cells than categories."""
     if not any(map(_DIGIT.search, levels)):
         return False
-    text, counts = pl.Series(list(levels), dtype=pl.String), np.array(list(levels.values()))
-    plain, stray = (one.to_numpy() for one in parse_numbers(text))
+    text, counts = list(levels), np.array(list(levels.values()))
+    plain, stray = parse_numbers(text)
     if not stray.any():
         return False
-    is_measured = text.str.contains(MEASURED) & ~text.str.contains(DOTTED)
-    is_number = ~np.isnan(plain) | is_measured.to_numpy()
+    is_measured = flags(MEASURED.fullmatch(one) and not DOTTED.search(one) for one in text)
+    is_number = ~np.isnan(plain) | is_measured
     if 2 * is_number.sum() < len(text) and 2 * counts[is_number].sum() < counts.sum():
         return False
     words = int((stray & ~is_number).sum())
     if words > max(FEW_VALUES, len(text) / 10):  # such as ticket numbers, some with letters
         return False
-    is_grouped = text.str.contains(r"^[-+]?\d[\d.,'\s]*$").to_numpy()
+    is_grouped = flags(map(_GROUPED.fullmatch, text))
     recurs = (counts[stray & ~is_grouped] > 1).any()  # as "3+" or "refused" does among 1 and 2
     return bool(is_number.sum() > FEW_VALUES or not (recurs or counts[is_number].sum() < 2 * words))
 
 
-def _date_order(distinct: pl.Series, preferred: str | None) -> str:
+def _date_order(cells: Cells, preferred: str | None) -> str:
     """Of text that is mostly dates; otherwise ""."""
-    text = trimmed(distinct)
-    text = text.filter(~text.str.to_lowercase().is_in(NO_NUMBER))
-    looks = text.str.contains(dates.LOOKS) & text.cast(pl.Float64, strict=False).is_null()
-    if 2 * looks.sum() < len(text):
+    text = [one[: stamps.LONGEST] for one in cells.texts if one.lower() not in NO_NUMBER]
+    words = compress(cells.texts, cells.numbers()[1])
+    if 2 * sum(1 for one in words if stamps.LOOKS.search(one[: stamps.LONGEST])) < len(text):
         return ""
-    order = dates.order_of(text, preferred)
-    stray = dates.parse_dates(text, order)[1]
-    are_seasons = text.str.contains(r"^\d{4}[-/]\d\d$").all()  # "2019-20"
-    are_ratios = text.str.contains(r"^\d+:\d+$").all() and len(text) <= FEW_VALUES  # "1:2"
-    return "" if stray.sum() > (0 if are_seasons or are_ratios else len(text) / 2) else order
+    order = cells.date_order(preferred)
+    are_seasons = all(re.fullmatch(r"\d{4}[-/]\d\d", one) for one in text)  # "2019-20"
+    are_ratios = len(text) <= FEW_VALUES and all(re.fullmatch(r"\d+:\d+", one) for one in text)
+    most_stray = 0 if are_seasons or are_ratios else len(text) / 2
+    return "" if cells.days(order)[1].sum() > most_stray else order
 
 
 def _is_index(table: Table, name: str) -> bool:
@@ -151,59 +145,49 @@ def _reading(table: Table, name: str, date_order: str | None) -> Profile:
     """The kind and notation that the cells suggest."""
     if name in table.numeric:
         return Profile(INDEX) if _is_index(table, name) else PLAIN
-    cells = cells_of(table, name)
-    if cells.dtype.is_temporal():
-        return Profile(DATES, dates.order_of(cells, None))
-    if is_typed(cells):
+    cells = table.cells(name)
+    if cells.is_temporal:
+        return Profile(DATES, cells.date_order(None))
+    if cells.is_typed:
         return Profile(LABELS)
-    distinct = trimmed(cells.unique().sort())
-    numbers, stray = parse_numbers(distinct)
+    numbers, stray = cells.numbers()
     if not stray.any():
-        digits = distinct.filter(numbers.is_not_null())
-        are_codes = digits.str.contains(CODE).any() and digits.str.contains(r"^\d+$").all()
+        digits = list(compress(cells.texts, ~np.isnan(numbers)))
+        are_codes = all(map(str.isdecimal, digits)) and any(map(re.compile(CODE).match, digits))
         return Profile(LABELS if are_codes else INDEX if _is_index(table, name) else NUMBERS)
-    if not distinct.str.contains("[0-9]").any():
+    if not any(map(_DIGIT.search, cells.texts)):
         return Profile(LABELS)
-    if unit := unit_of(distinct):
-        return Profile(NUMBERS, unit)
-    order = _date_order(distinct, date_order)
+    if cells.unit:
+        return Profile(NUMBERS, cells.unit)
+    order = _date_order(cells, date_order)
     return Profile(DATES, order) if order else Profile(LABELS)
-
-
-def days_of(table: Table, name: str, order: str) -> Floats:
-    """A column that must be dates, in days since 1970, with NaN for missing values."""
-    days, stray = dates.parse_dates(cells_of(table, name), order)
-    if stray.any():
-        wanted = "a time of day" if order == dates.CLOCK else "a date like the others"
-        raise InputError(stray_cell(table, name, stray, wanted))
-    return days
 
 
 def _of_labels(
     table: Table, name: str, is_declared: bool, counts: Floats | None
 ) -> tuple[Profile, Flags]:
-    cells = cells_of(table, name)
-    typed = is_declared or is_typed(cells)
+    cells = table.cells(name)
+    typed = is_declared or cells.is_typed
     levels, doubt = count_labels(cells, typed, counts), ""
-    is_missing = np.zeros(len(cells), bool)
+    is_missing = np.zeros(len(table), bool)
     if levels.pop(BLANK, 0):
         is_missing = codes_of(cells, dict.fromkeys(levels, 0))[0] == MISSING_CODE
     is_identifier = name.lower() != "index" and INDEX_NAME.fullmatch(name)
-    distinct = cells.unique()
-    if not (typed or is_identifier) and len(words := distinct.filter(parse_numbers(distinct)[1])):
-        doubt = stray_cell(table, name, cells.is_in(words.implode()).fill_null(False))
+    if not (typed or is_identifier) and (stray := cells.numbers()[1]).any():
+        doubt = stray_cell(table, name, stray)
         if len(levels) > MANY_VALUES and is_spoiled_numbers(levels):
             raise InputError(doubt)
-    return Profile(LABELS, levels=levels, order=declared_order(cells), doubt=doubt), is_missing
+    return Profile(LABELS, levels=levels, order=cells.order, doubt=doubt), is_missing
 
 
 def _of_dates(table: Table, name: str, order: str) -> tuple[Profile, Flags]:
     days = days_of(table, name, order)
     is_missing, doubt = np.isnan(days), ""
-    if order == dates.EITHER:
-        swapped = days_of(table, name, dates.MONTH_FIRST)
+    if order == stamps.EITHER:
+        swapped = days_of(table, name, stamps.MONTH_FIRST)
         for row in np.flatnonzero(np.nan_to_num(days - swapped))[:1].tolist():
-            doubt = f"Column {name!r} has {cells_of(table, name)[row]!r} at {table.place(row)}"
+            cells = table.cells(name)
+            doubt = f"Column {name!r} has {cells.texts[cells.codes[row]]!r} at {table.place(row)}"
     calendar = None if is_missing.all() else dates.Calendar.of(days[~is_missing])
     return Profile(DATES, order, calendar=calendar, doubt=doubt), is_missing
 

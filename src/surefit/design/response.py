@@ -4,22 +4,14 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from surefit.arrays import Floats
 from surefit.checks import as_numbers
-from surefit.design.cells import (
-    BLANK,
-    cells_of,
-    codes_of,
-    count_labels,
-    declared_order,
-    is_typed,
-    parse_numbers,
-)
-from surefit.design.learning import in_declared_order, label_of, merged_spellings
+from surefit.design.cells import codes_of, count_labels, declared_order
+from surefit.design.learning import in_declared_order, merged_spellings
 from surefit.design.profile import LABELS, is_spoiled_numbers, profile_of
 from surefit.design.table import Table, as_frame, listed, of_array, option
+from surefit.design.text import BLANK, flags, label_of, parse_numbers
 from surefit.design.vectors import aligned, finite_numbers, located
 from surefit.errors import InputError, unknown
 from surefit.families import Binomial, Cox, Family, Gaussian, MultiGaussian, for_classes
@@ -73,13 +65,12 @@ def is_binary(values: Any) -> bool:
 
 
 def is_boolean(table: Table, name: str) -> bool:
-    cells = table.column(name)
-    if cells.dtype != pl.String:
-        return bool(cells.dtype == pl.Boolean)
-    distinct = cells.unique().drop_nulls()
-    spelled = distinct.str.strip_chars().str.to_lowercase().is_in(["true", "false"])
-    numbers, stray = parse_numbers(distinct.filter(~spelled))
-    return spelled.any() and not stray.any() and numbers.is_null().all()
+    if name in table.numeric:
+        return table.is_boolean(name)
+    cells = table.cells(name)
+    numbers, stray = cells.numbers()
+    spelled = flags(text.lower() in ("true", "false") for text in cells.texts)
+    return bool(spelled.any() and not stray.any() and np.isnan(numbers[~spelled]).all())
 
 
 def _words(table: Table, name: str) -> dict[str, str]:
@@ -87,20 +78,20 @@ def _words(table: Table, name: str) -> dict[str, str]:
     even with a few stray cells among them."""
     if name in table.numeric or profile_of(table, name).kind != LABELS:
         return {}
-    levels = count_labels(cells_of(table, name), is_typed=False)
+    levels = count_labels(table.cells(name), is_typed=False)
     levels.pop(BLANK, 0)
-    is_text = parse_numbers(pl.Series(list(levels), dtype=pl.String))[1].any()
+    is_text = parse_numbers(list(levels))[1].any()
     if not is_text or (len(levels) != 2 and is_spoiled_numbers(levels)):
         return {}
     counts, aliases = merged_spellings(levels) if len(levels) > 2 else (levels, {})
-    classes = in_declared_order(counts, declared_order(table.column(name)), aliases)
+    classes = in_declared_order(counts, declared_order(table, name), aliases)
     return {label: label for label in classes} | aliases
 
 
 def family_of_column(table: Table, name: str) -> Family:
     """Binomial or multinomial for a column of labels or Booleans, and otherwise Gaussian."""
-    cells = table.column(name)
-    is_pair = is_typed(cells) and cells.drop_nulls().n_unique() == 2
+    cells = None if name in table.numeric else table.cells(name)
+    is_pair = cells is not None and cells.is_typed and len(cells.values) == 2
     if is_pair or is_boolean(table, name):
         return Binomial()
     return for_classes(len({*words.values()})) if (words := _words(table, name)) else Gaussian()
@@ -111,15 +102,14 @@ def _classes(table: Table, name: str) -> tuple[Floats, tuple[Any, ...]]:
     if words := _words(table, name):
         classes = tuple(dict.fromkeys(words.values()))
         places = {label: k for k, label in enumerate(classes)}
-        codes = codes_of(table.column(name), {label: places[one] for label, one in words.items()})[
-            0
-        ]
+        places = {label: places[one] for label, one in words.items()}
+        codes = codes_of(table.cells(name), places)[0]
         return np.where(codes < 0, np.nan, codes), classes
     numbers = finite_numbers(table, name)
     distinct = np.unique(numbers[~np.isnan(numbers)])
     values = np.where(np.isnan(numbers), np.nan, np.searchsorted(distinct, numbers))
     kind = bool if is_boolean(table, name) else float if (distinct % 1).any() else int
-    classes, order = tuple(map(kind, distinct.tolist())), declared_order(table.column(name))
+    classes, order = tuple(map(kind, distinct.tolist())), declared_order(table, name)
     present = [label for label in order if label in map(label_of, classes)]
     if len(classes) == 2 and present[:1] == [label_of(classes[1])]:
         return 1 - values, classes[::-1]

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from surefit.arrays import Floats, Indices
-from surefit.design import dates
+from surefit.design import stamps
 from surefit.design.cells import numbers_of
 from surefit.design.encoding import Block
 from surefit.design.learning import INDICATE, MISSING, Rules, TableError, learn, survey
@@ -56,8 +56,8 @@ def checked(data: DataOptions) -> DataOptions:
     """With the family as a value, if it is named or another option implies it."""
     if data.missing not in (None, *MISSING):
         raise unknown("choice for missing", data.missing, MISSING)
-    if data.date_order not in (None, *dates.DATE_ORDERS):
-        raise unknown("date_order", data.date_order, dates.DATE_ORDERS)
+    if data.date_order not in (None, *stamps.DATE_ORDERS):
+        raise unknown("date_order", data.date_order, stamps.DATE_ORDERS)
     if isinstance(data.categorical, Mapping):
         raise InputError(
             "categorical takes names of columns. To choose their baselines, use "
@@ -86,7 +86,7 @@ def _found(table: Table, names: Any) -> list[str]:
 def _is_row_names(table: Table, name: str) -> bool:
     """Distinct labels; or whole numbers that are distinct, or count up through each part."""
     if name not in table.numeric:
-        return table.column(name).n_unique() == len(table)
+        return len(np.unique(table.cells(name).codes)) == len(table)
     values = numbers_of(table, name)
     is_counting = 4 * int((np.diff(values) > 0).sum()) > 3 * (len(values) - 1)
     return not (values % 1).any() and (is_counting or len(np.unique(values)) == len(values))

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +12,7 @@ import polars as pl
 from scipy import sparse
 
 from surefit.arrays import Indices, Numbers
+from surefit.design.distinct import Cells, NestedError, of_numpy, of_pandas, of_polars
 from surefit.errors import InputError, unknown
 
 
@@ -107,10 +107,26 @@ class Table:
     def _rows(self, rows: Indices) -> Any:
         return self.frame[rows]
 
-    def column(self, name: str) -> pl.Series:
-        """Without its name, which polars would take for a pattern if it looks like one."""
-        series: pl.Series = self.frame.to_series(self.positions[name]).alias("")
-        return _as_text(series.to_list()) if series.dtype == pl.Object else series
+    def is_boolean(self, name: str) -> bool:
+        """Whether one of the `numeric` columns is stored as Booleans."""
+        return str(self._kinds[self.positions[name]]).lower().startswith("bool")
+
+    @cached_property
+    def _read(self) -> dict[str, Cells]:
+        return {}
+
+    def cells(self, name: str) -> Cells:
+        if name not in self._read:
+            try:
+                self._read[name] = self._cells(self.positions[name])
+            except NestedError as kind:
+                message = f"Column {name!r} holds {kind}, not single numbers or labels."
+                raise InputError(message) from None
+        return self._read[name]
+
+    def _cells(self, position: int) -> Cells:
+        # Without its name, which polars would take for a pattern if it looks like one.
+        return of_polars(self.frame.to_series(position).alias(""))
 
     def block(self, names: Sequence[str]) -> Numbers:
         """(n, len(names)) floats from numeric columns, NaN where a value is missing."""
@@ -141,18 +157,8 @@ class PandasTable(Table):
     def _rows(self, rows: Indices) -> Any:
         return self.frame.iloc[rows]
 
-    def column(self, name: str) -> pl.Series:
-        native = self.frame.iloc[:, self.positions[name]]
-        if native.dtype.name == "category":
-            codes = pl.Series(native.cat.codes.to_numpy()).replace(-1, None)
-            levels = _as_text(native.cat.categories.tolist())
-            return as_declared(levels, levels).gather(codes)
-        # Periods and intervals have no type in polars, nor has a mix; and Arrow may be absent.
-        with suppress(ImportError, TypeError, ValueError, OverflowError, NotImplementedError):
-            if not native.dtype.name.startswith(("period", "interval")):
-                series: pl.Series = nw.from_native(native, series_only=True).to_polars()
-                return series.alias("")
-        return _as_text(native.astype(object).where(native.notna(), None).tolist())
+    def _cells(self, position: int) -> Cells:
+        return of_pandas(self.frame.iloc[:, position])
 
     def block(self, names: Sequence[str]) -> Numbers:
         part = self.frame
@@ -165,15 +171,30 @@ class PandasTable(Table):
         return np.asarray(part.to_numpy(np.float64, na_value=np.nan))
 
 
-class SparseTable(Table):
-    """Numbers in a SciPy array of compressed columns."""
+class ArrayTable(Table):
+    """The columns of a NumPy array: of numbers, of dates, or of text and None."""
 
     @cached_property
-    def numeric(self) -> frozenset[str]:
-        return frozenset(self.names)
+    def _kinds(self) -> list[Any]:
+        return [self.frame.dtype] * len(self.names)
 
-    def column(self, name: str) -> pl.Series:
-        return pl.Series(self.block([name]).toarray()[:, 0])
+    def _is_plain(self, kind: Any) -> bool:
+        return kind.kind in "fiub"
+
+    def _cells(self, position: int) -> Cells:
+        return of_numpy(self.frame[:, position])
+
+    def block(self, names: Sequence[str]) -> Numbers:
+        places = [self.positions[name] for name in names]
+        part = self.frame if tuple(names) == self.names else self.frame[:, places]
+        return np.asarray(part, np.float32 if part.dtype == np.float32 else np.float64)
+
+
+class SparseTable(ArrayTable):
+    """Numbers in a SciPy array of compressed columns."""
+
+    def _cells(self, position: int) -> Cells:
+        return of_numpy(self.frame[:, [position]].toarray()[:, 0])
 
     def block(self, names: Sequence[str]) -> Any:
         return sparse.csc_array(self.frame[:, [self.positions[name] for name in names]])
@@ -209,10 +230,6 @@ def stored_categories(pandas: Mapping[str, Any], names: Iterable[str]) -> list[s
     """Those of `names` that were categorical when pandas stored them."""
     kinds = {one.get("field_name"): one.get("pandas_type") for one in pandas.get("columns", ())}
     return [name for name in names if kinds.get(name) == "categorical"]
-
-
-def _as_text(cells: list[Any]) -> pl.Series:
-    return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
 
 
 def as_frame(X: Any) -> Table | None:
@@ -253,5 +270,10 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
 
 
-def of_array(values: Numbers, names: Sequence[str]) -> Table:
-    return Table(pl.from_numpy(values, orient="row"), tuple(names))
+def of_array(values: Any, names: Sequence[str]) -> Table:
+    return ArrayTable(values, tuple(names))
+
+
+def of_length(rows: int) -> Table:
+    """Rows with no columns, for the vectors that come with an array."""
+    return of_array(np.empty((rows, 0)), ())

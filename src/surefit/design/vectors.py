@@ -6,23 +6,21 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-import polars as pl
 
 from surefit.arrays import Floats, Indices
 from surefit.checks import as_numbers
-from surefit.design import dates
+from surefit.design import stamps
 from surefit.design.cells import (
-    BLANK,
-    cells_of,
     codes_of,
     count_labels,
+    days_of,
     declared_order,
-    is_typed,
     numbers_of,
     require_no_infinity,
 )
-from surefit.design.profile import DATES, days_of, profile_of
+from surefit.design.profile import DATES, profile_of
 from surefit.design.table import Table, of_array, of_series, option
+from surefit.design.text import BLANK
 from surefit.errors import InputError, unknown
 
 
@@ -71,13 +69,13 @@ def _of_values(what: str, given: Any, as_labels: bool) -> Table:
     if array.ndim == 0 or array.shape[1:] not in ((), (1,)):
         raise InputError(f"{what} has shape {array.shape}. Give one value for each row of X.")
     if array.dtype.kind == "M":
-        return Table(pl.DataFrame([array.ravel().astype("datetime64[ms]")]), (what,))
+        return of_array(array.reshape(-1, 1).astype("datetime64[ms]"), [what])
     if array.dtype.kind not in "UO":
         return of_array(array.reshape(-1, 1), [what])
     absent = ("None", "nan", "<NA>", "NaT") if array.dtype.kind == "O" else ("nan",)
     cells = [one if isinstance(one, str) or str(one) not in absent else None for one in array.flat]
     text = [None if one is None or one == "nan" else str(one) for one in cells]
-    return Table(pl.DataFrame([pl.Series(text, dtype=pl.String)]), (what,))
+    return of_array(np.array(text, object).reshape(-1, 1), [what])
 
 
 def located(
@@ -134,8 +132,8 @@ def groups_of(
     """
     own, name = located(table, what, given, as_labels=True)
     own = own if rows is None else own.take(rows)
-    cells = cells_of(own, name)
-    levels = [label for label in count_labels(cells, is_typed(cells)) if label != BLANK]
+    cells = own.cells(name)
+    levels = [label for label in count_labels(cells, cells.is_typed) if label != BLANK]
     codes = codes_of(cells, {label: k for k, label in enumerate(levels)})[0]
     if (codes < 0).any():
         where = own.place(int((codes < 0).argmax()))
@@ -152,16 +150,16 @@ def times_of(table: Table, given: Any, rows: Indices, date_order: str | None) ->
     """Each of `rows` in time: from numbers, dates, or categories with a declared order."""
     own, name = located(table, "ordered_by", given, as_labels=True)
     own = own.take(rows)
-    profile, order = profile_of(own, name, date_order=date_order), declared_order(own.column(name))
+    profile, order = profile_of(own, name, date_order=date_order), declared_order(own, name)
     if profile.missing:
         raise InputError(f"ordered_by is missing at {profile.first_missing}. Correct it.")
     if order:
         places = {label: k for k, label in enumerate(order)}
-        return codes_of(own.column(name), places)[0].astype(float)
+        return codes_of(own.cells(name), places)[0].astype(float)
     if profile.kind != DATES:
         return finite_numbers(own, name)
     if profile.doubt:
-        orders = " or ".join(option("date_order", one) for one in dates.DATE_ORDERS)
+        orders = " or ".join(option("date_order", one) for one in stamps.DATE_ORDERS)
         raise InputError(f"{profile.doubt}. Say whether the day comes first: {orders}.")
     return days_of(own, name, profile.notation)
 

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from surefit.arrays import Flags
-from surefit.design.cells import CODE
 from surefit.design.table import Table
+from surefit.design.text import CODE
 from surefit.errors import InputError
 from surefit.io.numerals import GROUPED, marks_shown, with_numbers
 from surefit.io.reading import (

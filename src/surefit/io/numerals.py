@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import polars as pl
 
-from surefit.design.cells import CODE, parse_numbers
+from surefit.design.distinct import of_polars
 from surefit.design.table import option
+from surefit.design.text import CODE
 from surefit.errors import InputError
 
 OTHER_MARK = {".": ",", ",": "."}
@@ -36,6 +37,18 @@ def _respelled(cells: pl.Series, mark: str, is_certain: bool) -> pl.Series:
     groups = SPACES + (OTHER_MARK[mark] if is_certain else "")
     plain = cells.str.replace_all(f"[{groups}]", "").str.replace(mark, ".", literal=True)
     return plain.zip_with(cells.str.contains(_spelling(mark, groups)).fill_null(False), cells)
+
+
+def _parsed(cells: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """As numbers, and whether each is stray. Only what is no plain number is read in Python."""
+    numbers = cells.cast(pl.Float64, strict=False).fill_nan(None)
+    failed = (numbers.is_null() & cells.is_not_null()).arg_true()
+    rest, stray = of_polars(cells.gather(failed)), np.zeros(len(cells), bool)
+    if len(failed):
+        values, is_stray = rest.numbers()
+        numbers = numbers.scatter(failed, pl.Series(values[rest.codes]).fill_nan(None))
+        stray[failed.to_numpy()] = is_stray[rest.codes]
+    return numbers, pl.Series(stray)
 
 
 def with_numbers(
@@ -77,7 +90,7 @@ def with_numbers(
             )
     if mark == "," or cells.str.contains(GROUPED).any():
         cells = _respelled(cells, mark, is_certain)
-    numbers, stray = parse_numbers(cells)
+    numbers, stray = _parsed(cells)
     is_odd = stray | cells.str.contains(CODE).fill_null(False)
     is_word = stray & ~cells.str.contains(_spelling(".", SPACES)).fill_null(False)
     odd, words = (

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse
 
 from surefit.arrays import SavedAs
-from surefit.design.cells import BLANK
 from surefit.design.learning import ERROR, INDICATE, holds_names
 from surefit.design.profile import MANY_VALUES, PLAIN, Profile
 from surefit.design.table import listed
+from surefit.design.text import BLANK
 from surefit.errors import InputError
 from surefit.large.plan import require_room
 from surefit.objective.moments import SampleMoments

@@ -9,7 +9,6 @@ import numpy as np
 from surefit.arrays import Floats, Indices
 from surefit.checks import as_nonnegative
 from surefit.design import dates
-from surefit.design.cells import BLANK
 from surefit.design.dataset import as_named_columns
 from surefit.design.encoding import Block, Column, encode
 from surefit.design.learning import DROP, survey
@@ -17,6 +16,7 @@ from surefit.design.profile import DATES, EMPTY, LABELS, Profile
 from surefit.design.response import family_of_column, is_zero_or_one
 from surefit.design.roles import Roles, assign_roles
 from surefit.design.table import Table, default_names
+from surefit.design.text import BLANK
 from surefit.design.vectors import groups_of, located, require_length
 from surefit.errors import InputError
 from surefit.families import Gaussian, implied_family

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from surefit.design.cells import BLANK
 from surefit.design.dataset import Dataset, Source
 from surefit.design.encoding import Column
 from surefit.design.learning import (
@@ -20,6 +19,7 @@ from surefit.design.learning import (
 from surefit.design.profile import EMPTY, LABELS
 from surefit.design.roles import rows_left_out
 from surefit.design.table import Table, option
+from surefit.design.text import BLANK
 from surefit.errors import InputError
 from surefit.families import Gaussian
 from surefit.large.accumulator import Accumulator, Term
