@@ -25,11 +25,17 @@ import surefit as sf
 from surefit.design.matching import new_terms
 
 CACHE = real.HOME / "curves.json"
-OBJECTIVES = {"gaussian": "regression", "binomial": "binary", "poisson": "poisson"}
+OBJECTIVES = {
+    "gaussian": "regression",
+    "binomial": "binary",
+    "poisson": "poisson",
+    "multinomial": "multiclass",
+}
 
 
 def boosted(family: str, X: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarray:
     settings = {"objective": OBJECTIVES[family], "learning_rate": 0.05, "verbose": -1}
+    settings["num_class"] = y.max() + 1 if family == "multinomial" else 1
     found = []
     for train, held in KFold(5, shuffle=True, random_state=0).split(X):
         trees = lightgbm.train(

@@ -230,11 +230,6 @@ def fit(
     tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
     shapes = request_of(dataset, allowed)
     objective, source = _objective(dataset, data, with_signs(dataset, path, shapes), procedures)
-    if has_shapes and objective.has_blocks:
-        raise InputError(
-            f"terms={allowed.terms!r} does not go with penalty_groups, several classes or several "
-            "responses. Leave it out."
-        )
     choice = choose(objective, procedures, request, tuning)
     fitted = chosen(
         Path(choice.procedure, choice.objective, choice.solution, source), choice, tuning

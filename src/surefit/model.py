@@ -44,6 +44,8 @@ class Model(Fit):
         With curves or pairs: their knots and values, which add to X coef; every part of the model
         by name; and what the search for them found. `penalty`, `lam`, the certificate and the
         figures on convexity are then those of the linear fit that the search began from.
+    term_sizes : dict
+        The standard deviation of each term for which a formula makes several columns.
     smearing : float
         With a formula that transforms the response, what `predict` adds to give a mean.
     means : ndarray of shape (p,)

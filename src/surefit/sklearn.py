@@ -75,7 +75,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         X = validate_data(self, X, reset=False, **_ACCEPTED)
         slopes = self.coef_.reshape(self.model_.coef.shape)
         eta, tables = np.asarray(X @ slopes.T + self.intercept_), self.model_.tables
-        return sum(evaluated(tables, cells_of(X)), eta) if tables else eta
+        return sum(evaluated(tables, cells_of(X)), eta.T).T if tables else eta
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

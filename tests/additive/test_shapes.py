@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, sparse, special
 
 import surefit as sf
-from surefit.additive.smoothing import _posterior
+from surefit.additive.smoothing import _inverse_root, _posterior
 
 
 def rows(n=600, p=4, seed=0):
@@ -167,7 +167,9 @@ def test_the_bounded_step_is_the_constrained_minimum():
     bounds = np.where(is_rising, 0, -np.inf), np.inf
     stacked = np.vstack([Z, np.diag(1 / scales)]), np.append(y, np.zeros(6))
     expected = optimize.lsq_linear(*stacked, bounds, method="bvls").x
-    assert np.allclose(_posterior(Z.T @ Z, Z.T @ y, scales, is_rising)[0], expected)
+    assert np.allclose(
+        _posterior(_inverse_root(Z.T @ Z, scales), Z.T @ y, scales, is_rising), expected
+    )
 
 
 @pytest.mark.parametrize(

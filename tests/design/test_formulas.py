@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
+from matplotlib.figure import Figure
 from typer.testing import CliRunner
 
 import surefit as sf
@@ -68,6 +69,22 @@ def test_a_spline_is_selected_whole(houses):
     coef = pd.Series(model.coef, model.names)
     assert coef.filter(like="age").all() and not coef.filter(like="noise").any()
     assert np.std(model.contributions(houses)["bs(age, df=5)"] - np.sin(houses["age"] / 20)) < 0.06
+
+
+def test_a_spline_or_factor_is_shown_as_one_term(houses, tmp_path):
+    model = sf.fit(houses, penalty="lasso", formula="log(price) ~ bs(age, df=5) + rooms * city")
+    shares, summary = model.contributions(houses), model.summary()
+    listed = summary[summary.index("(intercept)") : summary.index("Per sd is")].splitlines()
+    rows = {line.split("  ")[0]: line.split("  ", 1)[1].split() for line in listed if line}
+    assert {name for name in rows if name[0].isalpha()} == {*shares}
+    for name in "bs(age, df=5)", "rooms:city":
+        assert float(rows[name][0]) == pytest.approx(shares[name].std(), rel=1e-3)
+    assert float(rows["bs(age, df=5)"][3].strip(",")) == pytest.approx(10 * np.pi, abs=6)
+    ages, curve = model.plot(ax=Figure().add_subplot(), term="bs(age, df=5)").lines[-1].get_data()
+    drawn = model.contributions(houses[: len(ages)].assign(age=ages))
+    assert np.allclose(curve, drawn["bs(age, df=5)"])
+    model.save(tmp_path / "model.json")
+    assert sf.load(tmp_path / "model.json").summary() == summary
 
 
 def test_survival_and_options_that_name_columns(houses):

@@ -58,8 +58,8 @@ class Variable:
         return np.asarray(self.weights @ basis).T
 
     def size(self, values: Floats) -> float:
-        """The standard deviation of a centred function."""
-        return float(np.sqrt(self.shares @ values**2))
+        """The standard deviation of a centred function; of several, the norm of theirs."""
+        return float(np.sqrt(np.sum(values**2 @ self.shares)))
 
     def line(self) -> Floats:
         """What a linear model has: the number itself, or an effect for each level."""
@@ -85,5 +85,5 @@ class Variable:
         """The functions to multiply by another predictor's. They lean towards its own `effect`,
         since one predictor mostly scales the effect of another, and a little towards a line."""
         plain = np.hstack([self.steps(), self.line() / 2]) if self.axis.knots else self.line()
-        leaning = effect / (self.size(effect) or 1)
+        leaning = effect.T / (self.size(effect) or 1)
         return principal(np.column_stack([plain, leaning]), self.shares, most)

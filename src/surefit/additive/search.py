@@ -45,9 +45,9 @@ class Found:
 def as_sum(objective: Objective, solution: Solution, df: float = 0.0) -> Sum:
     """The last solution of a path."""
     values, intercept = unscaled(objective, solution[-1:])
-    coef = np.zeros(objective.p)
-    coef[solution.columns] = values[0]
-    return Sum(float(intercept[0]), coef, (), df)
+    coef = np.zeros((*values.shape[1:-1], objective.p))
+    coef[..., solution.columns] = values[0]
+    return Sum(intercept[0], coef, (), df)
 
 
 def fold_of(objective: RowObjective, split: Split, models: list[Sum]) -> Fold:
@@ -60,7 +60,9 @@ def fold_of(objective: RowObjective, split: Split, models: list[Sum]) -> Fold:
         trained = np.flatnonzero(split.training)
         matrix, shares = own.matrix.take(trained), split.training[trained] / split.training.sum()
         eta -= np.array([[shares @ predictor(matrix, one)] for one in models])
-    return Fold(rows, split.held[rows], eta, null_predictor(objective.loss, split.training)[rows])
+    return Fold(
+        rows, split.held[rows], eta, null_predictor(objective.loss, split.training)[..., rows]
+    )
 
 
 def _mixtures(count: int) -> Floats:
@@ -98,7 +100,7 @@ def _losses(
             1
         ]
         losses = [
-            np.bincount(labels, weights * loss.left_out_deviances(one @ fold.eta))
+            np.bincount(labels, weights * loss.left_out_deviances(np.tensordot(one, fold.eta, 1)))
             for one in mixtures
         ]
         found.append((np.array(losses), np.bincount(labels, weights)))
@@ -132,7 +134,10 @@ def search(
         [[held.loss(one).mean_deviance(one.eta[k]) for k in alone] for one in tried],
         axis=0, weights=[sizes.sum() for _, sizes in by_fold],
     )  # fmt: skip
-    honest = [replace(one, eta=weights_without(k) @ one.eta) for k, one in enumerate(tried)]
+    honest = [
+        replace(one, eta=np.tensordot(weights_without(k), one.eta, 1))
+        for k, one in enumerate(tried)
+    ]
     found = Found(None, weights[1:], errors, replace(held, folds=honest))
     if weights[0]:
         return found
@@ -153,9 +158,7 @@ def gain_from_curves(objective: RowObjective, solution: Solution, seed: int) -> 
     """
     is_free = objective.options.fit_intercept and not objective.is_bounded
     if not (
-        is_free
-        and objective.family.n_outputs == 1
-        and objective.p <= min(objective.n, QUICK_COLUMNS)
+        is_free and objective.p <= min(objective.n, QUICK_COLUMNS / objective.family.n_outputs)
     ):
         return None
     linear, request = as_sum(objective, solution), Request(has_pairs=False)

@@ -2,13 +2,17 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, SavedAs
 
+BY_OUTPUT = SavedAs(
+    list[float | list[float]], lambda rows: np.array(rows, float), np.ndarray.tolist
+)
 # The (n, k) cells of some columns of an encoded X.
 Cells = Callable[[Sequence[int]], Floats]
 
@@ -57,25 +61,28 @@ class Table:
     """A value at each knot or level of one axis, or at each pair of two."""
 
     axes: tuple[Axis, ...]
-    values: Floats  # flat, with the last axis running fastest
-    size: float = 0.0  # the standard deviation over the training rows, once that is known
+    # Flat, with the last axis running fastest. With K outputs, a row for each.
+    values: Annotated[NDArray[np.float64], BY_OUTPUT]
+    size: float = 0.0  # the root of its variance over the training rows, summed over the outputs
 
     def __post_init__(self) -> None:
-        if len(self.axes) not in (1, 2) or len(self.values) != np.prod([*map(len, self.axes)]):
+        if len(self.axes) not in (1, 2) or self.values.shape[-1] != np.prod([*map(len, self.axes)]):
             raise ValueError("a table has one or two axes, and a value for each of their places")
 
     @property
     def grid(self) -> Floats:
-        return self.values.reshape([len(axis) for axis in self.axes])
+        return self.values.reshape(*self.values.shape[:-1], *map(len, self.axes))
 
     def at(self, weights: list[Any]) -> Floats:
-        """(n,) for rows with those `Axis.weights`."""
+        """(n,) or (K, n), for rows with those `Axis.weights`."""
+        if self.values.ndim > 1:
+            return np.array([Table(self.axes, one).at(weights) for one in self.values])
         along = weights[0] @ self.grid
         return np.asarray(along if len(weights) == 1 else weights[1].multiply(along).sum(axis=1))
 
 
 def evaluated(tables: Sequence[Table], cells: Cells) -> Iterator[Floats]:
-    """(n,) each table's values for some rows."""
+    """(n,) or (K, n): each table's values for some rows."""
     axes = {axis for table in tables for axis in table.axes}
     weights = {axis: axis.weights(cells(axis.columns)) for axis in axes}
     return (table.at([weights[axis] for axis in table.axes]) for table in tables)
@@ -85,8 +92,8 @@ def evaluated(tables: Sequence[Table], cells: Cells) -> Iterator[Floats]:
 class Sum:
     """A linear predictor: intercept + X coef + the tables."""
 
-    intercept: float
-    coef: Floats
+    intercept: Any  # a number, or (K,)
+    coef: Floats  # (p,) or (K, p)
     tables: tuple[Table, ...] = ()
     df: float = 0.0
     signal: float = 0.0  # the sum of the chi-squares of bends and pairs
@@ -100,7 +107,7 @@ def average(sums: Sequence[Sum], weights: Floats) -> Sum:
         for table in one.tables:
             values[table.axes] = values.get(table.axes, 0.0) + weight * table.values
     return Sum(
-        float(sum(weight * one.intercept for weight, one in parts)),
+        sum(weight * one.intercept for weight, one in parts),
         np.sum([weight * one.coef for weight, one in parts], axis=0),
         tuple(Table(*item) for item in values.items()),
         float(sum(weight * one.df for weight, one in parts)),

@@ -1,12 +1,13 @@
 """A formula as it is saved: the columns that it derives from a table, and its response's scale."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from surefit.additive.tables import Axis
 from surefit.arrays import Floats, Indices, Numbers
 from surefit.design.cells import numbers_of
 from surefit.design.distinct import Cells
@@ -68,6 +69,16 @@ def named_columns(X: Any) -> Table:
     return table
 
 
+def number_behind(expressions: Iterable[Expression]) -> str:
+    """The column of numbers that they are all functions of, or "" if they need more."""
+    leaves = {
+        (part.function, part.column) for one in expressions for part in one.parts() if part.column
+    }
+    return next(
+        (column for function, column in leaves if function == "column" and len(leaves) == 1), ""
+    )
+
+
 @dataclass(frozen=True, eq=False)
 class Formula:
     text: str
@@ -76,11 +87,26 @@ class Formula:
     terms: dict[str, list[str]]  # the names of each term's columns
     categories: tuple[Column, ...] = ()  # those whose levels the expressions test
     transform: str = ""  # of the response
+    # For a term whose several columns are functions of one number: values of that, to draw it at.
+    grids: dict[str, Floats] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         tested = {part.column for part in self._parts() if part.function == "level"}
         if tested - {one.name for one in self.categories} or self.transform not in ("", *INVERSES):
             raise ValueError("a formula has an unknown category or transform")
+        for term, grid in self.grids.items():
+            Axis((0,), tuple(grid))
+            if not (len(grid) and number_behind(self.expressions(term))):
+                raise ValueError("a formula's grid is for a term that is a function of one column")
+
+    def expressions(self, term: str) -> list[Expression]:
+        """Of a term's columns; none if it is a column as it is."""
+        return [self.derived[name] for name in self.terms.get(term, ()) if name in self.derived]
+
+    def on_grid(self, term: str) -> dict[str, Floats]:
+        """Each of a term's columns, at its `grids`."""
+        table = of_array(self.grids[term][:, None], (number_behind(self.expressions(term)),))
+        return {name: self.derived[name].on(table, {}, name) for name in self.terms[term]}
 
     def _parts(self) -> list[Expression]:
         return [part for one in self.derived.values() for part in one.parts()]

@@ -5,10 +5,14 @@ from functools import partial, reduce
 from itertools import product
 from typing import Any
 
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.design.cells import numbers_of
 from surefit.design.dataset import Dataset
 from surefit.design.encoding import Block, Column
 from surefit.design.expressions import Expression, Reader, applied
-from surefit.design.formula import INVERSES, Formula, named_columns
+from surefit.design.formula import INVERSES, Formula, named_columns, number_behind
 from surefit.design.learning import DROP, Rules, learn, survey
 from surefit.design.roles import ROLES
 from surefit.design.table import Table
@@ -17,6 +21,7 @@ from surefit.families import Gaussian
 from surefit.options import DataOptions
 
 EXAMPLE = "such as 'log(price) ~ bs(age, df=4) + rooms * city'"
+GRID = 30  # points at which a spline is drawn
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,6 +143,15 @@ def _derived(
     }
 
 
+def _grid(values: Floats) -> Floats:
+    """Some of the values, evenly spread both in rank and in size."""
+    distinct = np.unique(values[np.isfinite(values)])
+    if len(distinct) <= 2 * GRID:
+        return distinct
+    by_size = np.searchsorted(distinct, np.linspace(distinct[0], distinct[-1], GRID))
+    return np.asarray(distinct[np.union1d(by_size, np.arange(GRID) * len(distinct) // GRID)])
+
+
 def parse(text: Any, X: Any, y: Any, data: DataOptions, folds: Any) -> Parsed:
     """`data` is `checked`."""
     if y is not None:
@@ -168,13 +182,19 @@ def parse(text: Any, X: Any, y: Any, data: DataOptions, folds: Any) -> Parsed:
     crossed = [*{one.name: 0 for term in terms for one in term if one.is_column and term[1:]}]
     categories = _categories(table, crossed, data) if crossed else {}
     derived, groups = dict[str, Expression](), {name: [name] for name in plain}
+    grids = {}
     for term in (one for one in terms if one[1:] or not one[0].is_column):
         derived |= (columns := _derived(term, terms, table, categories))
-        groups[":".join(one.name for one in term)] = [*columns]
+        groups[name := ":".join(one.name for one in term)] = [*columns]
+        if len(columns) > 1 and (column := number_behind(columns.values())):
+            grids[name] = _grid(numbers_of(table, table.find(column)))
     transform = next((one.function for one in response.values() if one.function in INVERSES), "")
     if transform and data.family and not data.family.is_quadratic:
         raise InputError(f"{y!r} is fitted by least squares. Leave out the family, or {transform}.")
-    formula = Formula(text, tuple(plain), derived, groups, tuple(categories.values()), transform)
+    grids = {name: grid for name, grid in grids.items() if len(grid) > 1}
+    formula = Formula(
+        text, tuple(plain), derived, groups, tuple(categories.values()), transform, grids
+    )
     reference = {table.find(name): level for name, level in data.reference.items()}
     reference |= {name: one.baseline for name, one in categories.items() if one.baseline}
     data = replace(

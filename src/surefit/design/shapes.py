@@ -19,7 +19,7 @@ from surefit.options import PathOptions, ShapeOptions
 TERMS = "linear", "curves", "interactions"
 DIRECTIONS: dict[Any, int] = {"increasing": 1, "decreasing": -1, 1: 1, -1: -1}
 # These speak of single coefficients, which curves do not have.
-LINEAR_ONLY = "bounds", "penalty_factors", "penalty_groups", "max_size", "fit_intercept"
+LINEAR_ONLY = "bounds", "penalty_factors", "max_size", "fit_intercept"
 
 
 def is_linear(asked: ShapeOptions, path: PathOptions) -> bool:
@@ -92,6 +92,10 @@ def with_signs(dataset: Dataset, path: PathOptions, request: Request) -> PathOpt
     """A monotone column's coefficient is bounded by 0."""
     if not request.signs:
         return path
+    if dataset.family.n_outputs > 1 or path.penalty_groups is not None:
+        raise InputError(
+            "monotone is for one response or two classes, without penalty_groups. Leave it out."
+        )
     if path.bounds is not None:
         raise InputError("monotone sets bounds of its own. Give either monotone or bounds.")
     design = dataset.source.encoding

@@ -161,12 +161,21 @@ def _effect_cells(model: Fit, j: int, figures: Floats) -> tuple[str, str]:
     return _ratios(figures)
 
 
+def listing_order(model: Fit) -> list[int]:
+    """The predictors that were forced in, then the others by size of effect."""
+    order = wording.selected(model)
+    if model.outputs:
+        sizes = np.linalg.norm(model.coef, axis=0) * model.scales
+        order.sort(key=lambda j: -sizes[j])
+    return sorted(order, key=lambda j: j not in model.forced)
+
+
 def _outputs_listing(model: Fit, most: int | None) -> Listing:
     """A column of coefficients for each class or response, as far as they fit."""
-    order, outputs = wording.selected(model), model.outputs[:MOST_OUTPUTS]
+    order, outputs = listing_order(model), model.outputs[:MOST_OUTPUTS]
     sizes, count = np.linalg.norm(model.coef, axis=0) * model.scales, len(outputs)
     rows = [Row(("(intercept)", "", *map(figure, model.intercept[:count])))]
-    for j in sorted(order, key=lambda j: (j not in model.forced, -sizes[j]))[:most]:
+    for j in order[:most]:
         cells = printable(model.names[j], LONGEST_NAME), figure(sizes[j])
         rows.append(Row((*cells, *map(figure, model.coef[:count, j])), bar=sizes[j] / sizes.max()))
     remarks = [
@@ -185,12 +194,12 @@ def _outputs_listing(model: Fit, most: int | None) -> Listing:
 def predictors_listing(
     model: Fit, most: int | None, level: float, found: Evidence | None
 ) -> Listing:
-    """The intercept, the predictors that were forced in, then the others by size of effect."""
+    """The intercept, then the predictors in `listing_order`."""
     if model.outputs:
         return _outputs_listing(model, most)
-    ratio, order = model.distribution.words.ratio, wording.selected(model)
+    ratio, order = model.distribution.words.ratio, listing_order(model)
     effects, known = model.coef * model.scales, _evidence(model, found, level)
-    shown = sorted(order, key=lambda j: j not in model.forced)[:most]
+    shown = order[:most]
     has_intervals, largest = not np.isnan(known[0]).all(), np.abs(effects).max() or 1.0
     if ratio and not has_intervals:
         known[0] = model.coef

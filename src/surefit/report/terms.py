@@ -9,11 +9,12 @@ from surefit.report.listings import LONGEST_NAME, Listing, Row
 from surefit.report.wording import figure, number, percent, printable
 from surefit.results.evidence import Evidence
 from surefit.results.fit import Fit
-from surefit.results.terms import Term, levels_of
+from surefit.results.terms import Term, as_curve, levels_of
 
 # A curve is said to turn if it goes back by this share of its range, and to be straight if a
 # line misses it by less than that share of its spread.
 NOTICEABLE = 0.1
+INDENT = "\u00a0" * 2  # a page keeps these spaces
 FAINT = 0.02  # of the largest term: smaller ones are counted, not listed
 
 
@@ -21,9 +22,23 @@ def importance(model: Fit, term: Term) -> float:
     """The standard deviation of its share of the linear predictor, over the training rows."""
     if term.table is not None:
         return term.table.size
-    if len(term.coef) == 1:
-        return float(abs(term.coef[0]) * model.scales[term.axes[0].columns])
-    return float(np.sqrt(np.maximum(term.means @ term.coef**2 - (term.means @ term.coef) ** 2, 0)))
+    if len(term.means) == 1:
+        return float(np.linalg.norm(term.coef) * model.scales[term.axes[0].columns])
+    if term.name in model.term_sizes:
+        return model.term_sizes[term.name]
+    variances = term.coef**2 @ term.means - (term.coef @ term.means) ** 2
+    return float(np.sqrt(max(np.sum(variances), 0)))
+
+
+def leading_outputs(model: Fit, term: Term) -> list[int]:
+    """The classes or responses, from the one that a term moves most."""
+    table = term.table
+    spreads = (
+        table.values.std(axis=1)
+        if table
+        else np.linalg.norm(term.coef * model.scales[[*term.axes[0].columns]], axis=1)
+    )
+    return [int(k) for k in np.argsort(-spreads, kind="stable")]
 
 
 def ranked(model: Fit) -> list[Term]:
@@ -53,6 +68,8 @@ def _place(knot: float) -> str:
 
 def _curve(table: Table) -> str:
     knots, values = np.array(table.axes[0].knots), table.values
+    if not np.ptp(values):
+        return "level"
     (rises, turns), places = _turns(values), (knots - knots[0]) / np.ptp(knots)
     first, second = ("rises", "falls") if rises else ("falls", "rises")
     if len(turns) == 1:
@@ -67,10 +84,17 @@ def _curve(table: Table) -> str:
 
 
 def shape(model: Fit, term: Term) -> str:
+    if term.coef.ndim > 1:
+        k = leading_outputs(model, term)[0]
+        return f"{printable(model.outputs[k], 16)}: {shape(model, term.output(k))}"
     if len(term.axes) == 2:
         return "pair"
     if term.table is not None:
         return _curve(term.table)
+    if curve := as_curve(term, model.source):
+        return _curve(curve[1])
+    if term.name in model.term_sizes:
+        return f"{len(term.means)} columns"
     levels = [printable(one, 16) for one in levels_of(term.axes[0], model.source.encoding)]
     if not levels:
         return f"{number(term.coef[0], 3)} per unit"
@@ -79,8 +103,48 @@ def shape(model: Fit, term: Term) -> str:
     return f"{high} is {number(np.ptp(values), 3)} above {low}"
 
 
+def _is_readable(model: Fit, term: Term) -> bool:
+    """Whether its columns mean something singly, as levels do and a spline's do not."""
+    formula = model.source.formula
+    assert formula is not None
+    parts = (part for one in formula.expressions(term.name) for part in one.parts())
+    return term.name not in formula.grids and all(part.function != "spline" for part in parts)
+
+
+def _by_formula_term(model: Fit, whole: Listing, most: int | None) -> Listing:
+    """From a row for every column in use, one for each term. Levels are listed under their term."""
+    order = wording.selected(model)
+    rows = dict(zip(answers.listing_order(model), whole.rows[-len(order) :], strict=True))
+    terms = sorted(ranked(model), key=lambda term: not {*term.axes[0].columns} & {*model.forced})
+    sizes, shown = [importance(model, term) for term in terms], whole.rows[: -len(order)]
+    blanks, room = ("",) * (not model.outputs), np.inf if most is None else most - len(terms)
+    for term, size in zip(terms[:most], sizes, strict=False):
+        own = [(model.names[j], rows[j]) for j in term.axes[0].columns if j in rows]
+        if len(term.means) == 1:
+            shown.append(own[0][1]._replace(bar=np.sign(own[0][1].bar) * size / max(sizes)))
+            continue
+        has_levels = _is_readable(model, term) and len(own) <= room
+        cells = printable(term.name, LONGEST_NAME), *blanks, figure(size)
+        note = f"{len(own)} columns:" if has_levels else shape(model, term)
+        shown.append(Row(cells, note, bar=size / max(sizes)))
+        room -= len(own) * has_levels
+        for name, row in own * has_levels:
+            label = INDENT + printable(name.removeprefix(term.name), LONGEST_NAME - len(INDENT))
+            shown.append(row._replace(cells=(label, *row.cells[1:]), bar=0.0))
+    remark = (
+        "For a term of several columns, the figure is the standard deviation of its whole effect."
+    )
+    return whole._replace(
+        rows=shown, left_out=len(terms[len(terms[:most]) :]), remarks=[*whole.remarks, remark]
+    )
+
+
 def what_matters(model: Fit, most: int | None, level: float, evidence: Evidence | None) -> Listing:
     """The terms by importance; for a linear model, its coefficients with their evidence."""
+    if model.is_linear and model.source.formula and any(len(one.means) > 1 for one in model.terms):
+        return _by_formula_term(
+            model, answers.predictors_listing(model, None, level, evidence), most
+        )
     if model.is_linear:
         return answers.predictors_listing(model, most, level, evidence)
     terms = ranked(model)
@@ -99,6 +163,10 @@ def what_matters(model: Fit, most: int | None, level: float, evidence: Evidence 
         f"Importance is the standard deviation of what a term adds to {scale}, over the training "
         "rows."
     )
+    if model.outputs:
+        kind = "class" if model.classes else "response"
+        remark += f" The figure is the norm of {len(model.outputs)} such."
+        remark += f" The shape is for the {kind} that the term moves most."
     if any(len(term.axes) == 2 for term in terms):
         remark += " A pair adds to the effects that its two predictors have alone."
     return Listing("Terms", ("Term", "Importance", ""), rows, len(terms) - count, [remark])
@@ -122,6 +190,8 @@ def _search_facts(model: Fit) -> list[tuple[str, str]]:
     parts = [(weight, name) for weight, name in zip(shapes.weights, names, strict=False) if weight]
     mix = ", ".join(f"{percent(weight)} of {name}" for weight, name in parts)
     chosen = f"An average: {mix}." if len(parts) > 1 else f"{parts[0][1].capitalize()}."
+    if any(shapes.weights[2:]) and all(len(table.axes) == 1 for table in model.tables):
+        chosen += " On all the rows, no pair was distinct enough to keep."
     return [*facts, ("Chosen", chosen), ("df", f"{model.df:,.1f}")]
 
 

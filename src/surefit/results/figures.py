@@ -127,7 +127,7 @@ class Assessment:
     @cached_property
     @serial_blas()
     def curves_gain(self) -> float | None:
-        if self.objective.has_blocks:
+        if self.objective.options.groups is not None:
             return None
         with suppress(InputError):
             objective = self.rows("It")

@@ -24,6 +24,7 @@ from surefit.results.figures import Assessment, Figures, stamp_of
 from surefit.results.path import SolvedPath
 from surefit.results.predictor import Predictor
 from surefit.results.tables import Frequencies, Intervals, intervals_table, positions_of
+from surefit.results.terms import term_sizes
 from surefit.selection.choice import Choice
 from surefit.selection.comparison import Candidate
 from surefit.selection.convexity import is_convex, least_eigenvalue, locally_convex
@@ -58,6 +59,7 @@ class Fit(Predictor):
     scales: Floats
     y_total: float | None = None
     forced: tuple[int, ...] = ()
+    term_sizes: dict[str, float] = field(default_factory=dict)
 
     kkt: MaybeInfinite
     converged: bool
@@ -300,6 +302,7 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
         noise_method=noise.method,
         scales=path.scales,
         means=objective.center.copy(),
+        term_sizes=term_sizes(objective, coef, path.source),
         extent=Extent.of(objective, coef),
         training_error=max(float(point.errors[0]), 0.0),
         null_error=objective.null_error,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from surefit.additive.tables import Table, evaluated
+from surefit.additive.tables import BY_OUTPUT, Table, evaluated
 from surefit.arrays import Flags, Floats, SavedAs
 from surefit.checks import as_positive
 from surefit.design.dataset import Source
@@ -20,9 +20,6 @@ from surefit.results.terms import Contributions, Term, terms_of
 
 # Beyond this, exp of a linear predictor is infinite or 0.
 LARGEST_EXPONENT = 700
-BY_OUTPUT = SavedAs(
-    list[float | list[float]], lambda rows: np.array(rows, float), np.ndarray.tolist
-)
 ONE_OR_EACH = SavedAs(
     float | list[float],
     lambda value: np.array(value) if isinstance(value, list) else value,
@@ -49,10 +46,8 @@ class Predictor:
     @cached_property
     def terms(self) -> list[Term]:
         """The parts of the linear predictor: one for each predictor in use, and each pair."""
-        if self.coef.ndim > 1:
-            raise InputError(f"Terms are for a model of one outcome, and this is {self.family}.")
-        means = np.zeros(len(self.coef)) if self.means is None else self.means
-        return terms_of(self.coef, means, self.tables, self.names, self.source.encoding)
+        means = np.zeros(len(self.names)) if self.means is None else self.means
+        return terms_of(self.coef, means, self.tables, self.names, self.source)
 
     @property
     def family(self) -> str:
@@ -126,7 +121,7 @@ class Predictor:
         values = new_terms(self.source, len(self.names), X, missing, unseen, self.extent)
         eta = values @ self.coef.T
         if self.tables:
-            eta = sum(evaluated(self.tables, new_cells(values)), eta)
+            eta = sum(evaluated(self.tables, new_cells(values)), eta.T).T
         shift = new_offset(
             self.source, self.has_offset, X, len(eta), offset=offset, exposure=exposure
         )
@@ -147,8 +142,8 @@ class Predictor:
         Returns
         -------
         Contributions
-            A dict from each term's name to its (n,) shares. These, its `base` and any offset sum to
-            the linear predictor.
+            A dict from each term's name to its (n,) or (n, K) shares. These, its `base` and any
+            offset sum to the linear predictor.
 
         Examples
         --------
@@ -158,11 +153,12 @@ class Predictor:
         (3.0, [4.0])
         """
         terms = self.terms
-        values = new_terms(self.source, len(self.coef), X, missing, unseen, self.extent)
-        blank, cells = values @ np.zeros(len(self.coef)), new_cells(values)  # NaN in a dropped row
+        values = new_terms(self.source, len(self.names), X, missing, unseen, self.extent)
+        blank, cells = values @ (0 * self.coef.T), new_cells(values)  # NaN in a dropped row
         shares, formula = {term.name: term.at(cells) + blank for term in terms}, self.source.formula
         found = Contributions(shares if formula is None else formula.by_term(shares))
-        found.base = self.intercept + (0.0 if self.means is None else float(self.means @ self.coef))
+        base = self.intercept + (0.0 if self.means is None else self.coef @ self.means)
+        found.base = base if self.outputs else float(base)
         found.n_rows = len(blank)
         return found
 

@@ -17,6 +17,7 @@ from surefit.families import FAMILIES
 from surefit.io.writing import write_text
 from surefit.results.figures import Figures
 from surefit.results.fit import Fit
+from surefit.results.terms import derived_terms
 
 FORMAT, VERSION = "surefit-model", 2
 UNSAVED: Any = {"path": True, "assessment": True, "curve": {"fold_scores"}}
@@ -105,8 +106,14 @@ def _shape_faults(fit: Fit) -> dict[str, Any]:
             for axis in table.axes
         ),
         "a table's values must be finite": not all(
-            np.isfinite([*table.values, table.size]).all() for table in fit.tables
+            np.isfinite([*table.values.ravel(), table.size]).all() for table in fit.tables
         ),
+        "a table must have values for each class or response": any(
+            table.values.shape[:-1] != fit.coef.shape[:-1] for table in fit.tables
+        ),
+        "term_sizes must have a number for each term of several columns": {*fit.term_sizes}
+        != {*derived_terms(fit.source)}
+        or not np.isfinite([*fit.term_sizes.values()]).all(),
         "a model with tables has shapes": fit.tables and fit.is_linear,
     }
 

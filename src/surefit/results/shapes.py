@@ -18,6 +18,7 @@ from surefit.objective.kinds import RowObjective, with_rows, with_structure
 from surefit.performance.held_out import Fold, HeldOut, repeating
 from surefit.results.figures import Assessment
 from surefit.results.fit import Fit, Shapes, smeared
+from surefit.results.terms import term_sizes
 from surefit.selection.choice import Choice
 from surefit.selection.splits import Split
 from surefit.selection.tuning import Tuning
@@ -71,7 +72,7 @@ class Shaped(Searched):
     def effects(self) -> Floats:
         sizes = np.abs(super().effects)
         for table in self.model.tables:
-            sizes[[j for axis in table.axes for j in axis.columns]] += table.size
+            sizes[..., [j for axis in table.axes for j in axis.columns]] += table.size
         return sizes
 
     def predictor(self, purpose: str) -> Floats:
@@ -90,11 +91,14 @@ def _centred(objective: RowObjective, model: Sum) -> Sum:
     weights, tables, intercept = objective.loss.weights, [], model.intercept
     cells = cells_in(objective.rows.matrix)
     for table, values in zip(model.tables, evaluated(model.tables, cells), strict=True):
-        mean = float(weights @ values)
-        intercept += mean
-        if size := float(np.sqrt(weights @ (values - mean) ** 2)):
-            tables.append(replace(table, values=table.values - mean, size=size))
-    return Sum(intercept * objective.family.has_intercept, model.coef, tuple(tables), model.df)
+        mean = values @ weights
+        intercept = intercept + mean
+        if size := float(np.sqrt(np.sum((values - mean[..., None]) ** 2 @ weights))):
+            tables.append(replace(table, values=table.values - mean[..., None], size=size))
+    intercept = intercept * objective.family.has_intercept
+    return Sum(
+        intercept if np.ndim(intercept) else float(intercept), model.coef, tuple(tables), model.df
+    )
 
 
 def with_shapes(linear: Fit, choice: Choice, request: Request) -> Fit:
@@ -108,20 +112,21 @@ def with_shapes(linear: Fit, choice: Choice, request: Request) -> Fit:
         return replace(linear, shapes=shapes, assessment=Searched(**kept))
     model, family, held = _centred(objective, found.model), objective.family, found.held
     df, used = model.df + objective.intercept_df, model.coef != 0
-    used[[j for table in model.tables for axis in table.axes for j in axis.columns]] = True
+    used[..., [j for table in model.tables for axis in table.axes for j in axis.columns]] = True
     assessment = Shaped(**kept | {"coef": model.coef.copy(), "df": df}, model=model, held=held)
     eta = assessment.predictor(PURPOSE)
     error, n = objective.loss.mean_deviance(eta), objective.n
     errors = [held.loss(fold).mean_deviance(fold.eta) for fold in held.folds]
-    noise = error * objective.mean_weight * n / max(n - df, 1)
+    noise = error * objective.mean_weight * n / max(n * family.n_outputs - df, 1)
     shaped = replace(
         linear, coef=model.coef, intercept=model.intercept, tables=model.tables, shapes=shapes,
         baselines=() if family.has_intercept else objective.loss.baselines(eta),
+        term_sizes=term_sizes(objective, model.coef, linear.source),
         extent=Extent.of(objective, used * 1.0), training_error=error,
         df=df, df_se=0.0, df_method="trace", risk=float(np.mean(errors)),
         risk_se=float(np.std(errors) / np.sqrt(max(len(errors) - 1, 1))), risk_criterion="cv",
-        noise_variance=noise if family.is_quadratic else linear.noise_variance,
-        noise_method="residuals" if family.is_quadratic else linear.noise_method,
+        noise_variance=noise if objective.is_squared_error else linear.noise_variance,
+        noise_method="residuals" if objective.is_squared_error else linear.noise_method,
         measure="deviance", criterion="cv", reason="", curve=None, comparison=(), stop_reason="",
         path=None, assessment=assessment,
     )  # fmt: skip
