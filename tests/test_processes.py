@@ -1,6 +1,7 @@
 """Fits beside one another: in threads, after a fork, in a new process, and under Ctrl-C."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -10,7 +11,7 @@ import joblib
 import numba
 import numpy as np
 import pytest
-from cases import T_X, T_Y, simulate
+from cases import ROOT, T_X, T_Y, simulate
 from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -173,3 +174,65 @@ def test_a_damaged_cache_is_compiled_again(tmp_path, monkeypatch):
     index.write_bytes(b"")
     assert afresh()(2) == 4
     assert index.stat().st_size
+
+
+def test_nothing_else_in_the_process_changes(tmp_path):
+    program = """
+import logging, random, signal, sys, warnings
+import jinja2, matplotlib, matplotlib.figure, numba, numpy as np, pandas as pd, polars, pydantic
+import scipy.stats, threadpoolctl
+
+def state():
+    return (
+        list(warnings.filters), warnings.showwarning, dict(os.environ), os.getcwd(),
+        logging.root.level, list(logging.root.handlers), dict(dict.items(matplotlib.rcParams)),
+        "matplotlib.pyplot" in sys.modules, random.getstate(), np.random.get_state()[1].tolist(),
+        np.geterr(), np.get_printoptions(), threadpoolctl.threadpool_info(), sys.excepthook,
+        signal.getsignal(signal.SIGINT), sys.getrecursionlimit(), polars.Config.state(),
+        multiprocessing.get_start_method(allow_none=True), sys.stdout.encoding,
+    )
+
+import multiprocessing, os
+before = state()
+import surefit as sf
+model = sf.fit(pd.read_csv(sys.argv[1]).assign(sex=lambda rows: rows.sex.astype(str) + "s"), "y")
+model.report("report.html"), model.save("model.json"), sf.load("model.json").summary()
+print([(one, other) for one, other in zip(before, state()) if one != other])
+"""
+    command = [sys.executable, "-c", program, ROOT / "examples" / "diabetes.csv"]
+    run = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (run.stdout, run.stderr) == ("[]\n", "")
+
+
+def test_redirected_output_is_utf_8_whatever_the_code_page(tmp_path):
+    sf.fit([[0], [1], [2], [3]], [*"\u0416\u042f\u0416\u042f"], "none").save(
+        tmp_path / "model.json"
+    )
+    (tmp_path / "new.csv").write_text("x0\n0\n")
+    command = [
+        sys.executable,
+        "-m",
+        "surefit",
+        "predict",
+        "model.json",
+        "new.csv",
+        "--type",
+        "class",
+    ]
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "\u0416" in subprocess.check_output(command, cwd=tmp_path, env=windows).decode()
+
+
+def test_least_squares_needs_no_wider_float(monkeypatch):
+    """On Windows, and on Apple's processors, `longdouble` is a double."""
+    monkeypatch.setattr(np, "longdouble", np.float64)
+    powers = np.arange(21.0)[:, None] ** np.arange(6)
+    path = sf.fit_path(powers[:, 1:], powers.sum(axis=1), "none")
+    assert_allclose([path.intercept[0], *path.coef[0]], 1, rtol=1e-9)
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.base", None)
+    monkeypatch.delitem(sys.modules, "surefit.sklearn", raising=False)
+    with pytest.raises(ImportError, match=r"surefit\[sklearn\]"):
+        import surefit.sklearn  # noqa: F401

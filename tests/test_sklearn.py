@@ -3,10 +3,12 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from cases import simulate
 from scipy import sparse
 from sklearn.feature_selection import SelectFromModel
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.linear_model import LogisticRegression, MultiTaskLasso, PoissonRegressor
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -14,27 +16,15 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import surefit as sf
 from surefit.sklearn import SureClassifier, SureRegressor
 
-PRECISIONS = (
-    "Weights are precisions. A row repeated k times is k observations, which changes the noise "
-    "estimate and the chosen lambda; a row of weight k is one. At a given lambda the two agree."
-)
-
-
-def expected_failures(estimator):
-    """Not strict: they pass by chance when both fits choose the empty model."""
-    kinds = ("dense", "sparse") if estimator.lambdas is None else ()
-    return {f"check_sample_weight_equivalence_on_{kind}_data": PRECISIONS for kind in kinds}
-
 
 @parametrize_with_checks(
     [
         SureRegressor(),
         SureRegressor("elasticnet", lambdas=0.01, tol=1e-9),
+        SureRegressor("elasticnet", family="poisson", criterion="aic", lambdas=0.01, tol=1e-9),
         SureClassifier(n_lambdas=10, cv=3),
         SureClassifier("elasticnet", criterion="aic", lambdas=0.01, tol=1e-9),
     ],
-    expected_failed_checks=expected_failures,
-    xfail_strict=False,
 )
 def test_the_estimator_contract(estimator, check):
     check(estimator)
@@ -80,3 +70,60 @@ def test_names_reach_the_model_and_the_data_does_not():
     assert fitted.model_.predict(frame[["c", "a", "b"]]) == pytest.approx(fitted.predict(frame))
     assert len(pickle.dumps(fitted)) < X.nbytes / 2
     assert SureRegressor(keep_data=True).fit(frame, y).model_.path.names == ("a", "b", "c")
+
+
+def test_groups_reach_the_splitter_and_are_clusters():
+    (X, y), groups = simulate(90, 6), np.arange(90) // 3
+    folds = list(GroupKFold(3).split(X, y, groups))
+    expected = sf.fit(X, y, "lasso", folds=folds, clusters=groups)
+    estimator = SureRegressor("lasso", cv=GroupKFold(3))
+    assert estimator.fit(X, y, groups=groups).risk_ == pytest.approx(expected.risk)
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = make_pipeline(StandardScaler(), estimator).fit(X, y, groups=groups)
+        assert routed[-1].risk_ == pytest.approx(expected.risk)
+        aliased = SureRegressor("lasso", cv=GroupKFold(3).set_split_request(groups="ward"))
+        assert aliased.fit(X, y, ward=groups).lambda_ == pytest.approx(expected.lam)
+        outer = cross_validate(
+            SureClassifier("lasso"), X, y > np.median(y), cv=GroupKFold(2),
+            params={"groups": groups}, return_estimator=True,
+        )  # fmt: skip
+    assert "cluster" in outer["estimator"][0].model_.performance.method
+    with pytest.raises(TypeError, match="gruops"):
+        estimator.fit(X, y, gruops=groups)
+
+
+@pytest.mark.parametrize("class_weight", ["balanced", {"a": 3, "b": 1, "c": 0.5}])
+def test_class_weights_are_those_of_logistic_regression(class_weight):
+    X, y = simulate(150, 3, noise=3)
+    labels = np.array([*"abc"])[np.digitize(y, np.quantile(y, [0.2, 0.45]))]
+    ours = SureClassifier("none", class_weight=class_weight, tol=1e-9).fit(X, labels)
+    theirs = LogisticRegression(C=1e12, class_weight=class_weight, tol=1e-10).fit(X, labels)
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-5)
+
+
+def test_a_rate_with_exposure_is_poisson_regression_on_weighted_rates():
+    rng = np.random.default_rng(0)
+    X, years = rng.normal(size=(200, 3)), rng.uniform(0.2, 3, 200)
+    claims = rng.poisson(years * np.exp(X[:, 0] / 2))
+    theirs = PoissonRegressor(alpha=0, tol=1e-10).fit(X, claims / years, years)
+    score = theirs.score(X, claims / years, years)
+    for shift in {"exposure": years}, {"offset": np.log(years)}:
+        ours = SureRegressor("none", family="poisson").fit(X, claims, **shift)
+        assert ours.predict(X, **shift) == pytest.approx(years * theirs.predict(X), rel=1e-5)
+        assert ours.score(X, claims, **shift) == pytest.approx(score)
+        with pytest.raises(sf.InputError, match="here too"):
+            ours.predict(X)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(StandardScaler(), SureRegressor(family="poisson"))
+        assert cross_val_score(pipeline, X, claims, cv=2, params={"exposure": years}).min() > 0.1
+    with pytest.raises(sf.InputError, match="SureClassifier"):
+        SureRegressor(family="binomial").fit(X, claims > 0)
+
+
+def test_several_responses_are_the_multitask_lasso():
+    X, y = simulate(60, 5)
+    Y = np.column_stack([y, X[:, 1] - y])
+    ours = SureRegressor("lasso", lambdas=0.2, standardize=False).fit(X, Y)
+    theirs = MultiTaskLasso(0.2, tol=1e-12).fit(X, Y)
+    assert ours.coef_ == pytest.approx(theirs.coef_, abs=1e-5)
+    assert ours.score(X, Y) == pytest.approx(theirs.score(X, Y))

@@ -1,7 +1,8 @@
 """What surefit raises and warns."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 # The most that any one step may hold, beside the input.
 MOST_BYTES = 8e9
@@ -13,6 +14,37 @@ class InputError(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """A solution missed the tolerance on its certificate."""
+
+
+class MissingExtraError(InputError, ModuleNotFoundError):
+    """A library that only some jobs need is not installed."""
+
+
+class OutOfMemoryError(MemoryError):
+    """The machine has less memory than a step within the limits needs."""
+
+
+@contextmanager
+def needing(extra: str, job: str) -> Iterator[None]:
+    """Around the import of a library that comes with an extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{job} needs {error.name}, which is not installed. Install the extra "
+            f"surefit[{extra}]: in a clone, pip install '.[{extra}]'."
+        ) from None
+
+
+@contextmanager
+def short_of_memory(job: str, way_out: str) -> Iterator[None]:
+    """Say what to change if `job` runs out of memory. It may decorate a function."""
+    try:
+        yield
+    except OutOfMemoryError:
+        raise
+    except MemoryError as error:
+        raise OutOfMemoryError(f"There is not enough memory for {job}. {way_out}") from error
 
 
 def require_memory(what: str, size: float, way_out: str, limit: float = MOST_BYTES) -> None:

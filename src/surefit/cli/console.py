@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import typer
 from typer.core import TyperCommand
 
-from surefit.errors import InputError
+from surefit.errors import InputError, OutOfMemoryError, short_of_memory
 
 MISTAKE, FAILURE = 2, 1  # exit statuses: the input is at fault; the system refused
 
@@ -72,9 +72,11 @@ def plain_errors(context: typer.Context | None = None) -> Iterator[None]:
         say("Warning", message)
 
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # On Windows, redirected output would be in a code page that lacks most letters.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), short_of_memory("this table", "Use fewer rows or columns."):
             warnings.showwarning = show
             warnings.simplefilter("default", UserWarning)
             yield
@@ -88,8 +90,8 @@ def plain_errors(context: typer.Context | None = None) -> Iterator[None]:
         say("Error", f"{error.filename}: {error.strerror}." if error.filename else error)
         is_mistake = isinstance(error, FileNotFoundError | IsADirectoryError)
         raise typer.Exit(MISTAKE if is_mistake else FAILURE) from None
-    except MemoryError:
-        say("Error", "There is not enough memory for this table. Use fewer rows or columns.")
+    except OutOfMemoryError as error:
+        say("Error", error)
         raise typer.Exit(FAILURE) from None
 
 

@@ -16,7 +16,7 @@ from surefit.design.formula import INVERSES, Formula, named_columns, number_behi
 from surefit.design.learning import DROP, Rules, learn, survey
 from surefit.design.roles import ROLES
 from surefit.design.table import Table
-from surefit.errors import InputError
+from surefit.errors import InputError, needing
 from surefit.families import Gaussian
 from surefit.options import DataOptions
 
@@ -63,10 +63,8 @@ class Factor:
 
 def _sides(text: Any, available: list[str]) -> tuple[Any, list[Any]]:
     """formulaic's factor for the response, and its terms for the predictors."""
-    try:
+    with needing("formula", "A formula"):
         import formulaic
-    except ImportError:
-        raise InputError("A formula needs formulaic: pip install 'surefit[formula]'.") from None
     if not isinstance(text, str):
         raise InputError(f"formula is {text!r}. Give it as text, {EXAMPLE}.")
     try:

@@ -20,16 +20,14 @@ from surefit.design.table import (
     option,
     stored_categories,
 )
-from surefit.errors import InputError, unknown
+from surefit.errors import InputError, needing, unknown
 from surefit.io.numerals import with_numbers
 from surefit.io.reading import HEAD_LINES, Reading, find_header, has_name, keys_for, tidied
 
 
 def _extra(module: str, file: str) -> Any:
-    try:
+    with needing("formats", f"Reading {file}"):
         return import_module(module)
-    except ImportError:
-        raise InputError(f"Reading {file} needs {module}. Install surefit[formats].") from None
 
 
 @contextmanager
@@ -82,8 +80,7 @@ def labelled_reader(kind: str) -> Callable[[BinaryIO, str, Reading], Table]:
 
 def read_libsvm(data: BinaryIO, file: str, reading: Reading) -> Table:
     """The columns are y, and x1, x2 and so on by the file's own indices. It stays sparse."""
-    from sklearn.datasets import load_svmlight_file
-
+    load_svmlight_file = _extra("sklearn.datasets", file).load_svmlight_file
     with _reading_as("libsvm", file, ValueError):
         X, y = load_svmlight_file(data, zero_based=True)
     # A file does not mention columns of zeros, so it has all those that a model expects.

@@ -28,8 +28,10 @@ def _routine(name: str) -> Any:
         for kind, item in zip(signature.args[0], items, strict=True):
             if isinstance(kind, types.Array):
                 pointer = context.make_array(kind)(context, builder, item).data
-            elif isinstance(kind, types.Integer):  # also the letters, on a little-endian machine
-                pointer = cgutils.alloca_once_value(builder, builder.trunc(item, ir.IntType(32)))
+            elif isinstance(kind, types.Integer):
+                # Numba's machines are little-endian, so this is also a 32-bit integer or a letter.
+                wide = context.cast(builder, item, kind, types.int64)
+                pointer = cgutils.alloca_once_value(builder, wide)
             else:
                 pointer = cgutils.alloca_once_value(builder, item)
             pointers.append(builder.bitcast(pointer, cgutils.voidptr_t))

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from surefit.design.profile import LABELS
 from surefit.design.table import Table
-from surefit.errors import InputError
+from surefit.errors import InputError, needing
 from surefit.io.chunks import chunks_of
 from surefit.io.reading import Reading
 from surefit.large.accumulator import Accumulator
@@ -42,10 +42,8 @@ class Stream(ABC):
 
 
 def _connect(address: str) -> Any:
-    try:
+    with needing("dask", "A scheduler"):
         from distributed import Client
-    except ImportError:
-        raise InputError("A scheduler needs Dask. Install surefit[dask].") from None
     try:
         return Client(address, timeout=PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:
