@@ -100,6 +100,9 @@ def fit(
     event: Annotated[
         str | None, _option("COLUMN", "For cox: 1 for an event, 0 if censored.")
     ] = None,
+    start: Annotated[
+        str | None, _option("COLUMN", "For cox: each row is at risk only after this time.")
+    ] = None,
     penalty: Annotated[
         Many,
         _option(
@@ -142,7 +145,7 @@ def fit(
             from surefit.report import summary
 
             check_outputs(sources.inputs(file), save=save, report=report, coefficients=coefficients)
-            y = values.response(target, event, formula)
+            y = values.response(target, event, start, formula)
             rule = Rule(taken(TuningOptions, options), taken(ShapeOptions, options), mfdr, formula)
             if coefficients and not rule.is_linear:
                 raise InputError("--coefficients is for a linear model. With --terms, use --save.")
@@ -150,6 +153,7 @@ def fit(
             level = as_positive("--level", level, below=1)
             compared = penalties(values.items(penalty), l1_ratio)
             roles = taken(DataOptions, options)
+            roles = replace(roles, family=roles.family or "cox") if start else roles
             step("Reading")
             text = values.as_written(roles)
             reading = sources.reading(
@@ -205,6 +209,12 @@ def predict(
         float | None, _option("LEVEL", "Add a prediction interval, such as 0.9.")
     ] = None,
     strata: Strata = None,
+    start: Annotated[
+        str | None, _option("COLUMN", "For cox: given no event by the time in this column.")
+    ] = None,
+    stop: Annotated[
+        str | None, _option("COLUMN", "For cox: with no hazard after the time in this column.")
+    ] = None,
     keep: Annotated[Many, _option("COLUMNS", "Copy these to the output, such as an id.")] = None,
     missing: Annotated[
         str | None, _option("HOW", "impute, error, or drop for an empty prediction.")
@@ -240,6 +250,7 @@ def predict(
             given = {
                 "offset": offset, "exposure": exposure, "missing": missing, "unseen": unseen,
                 "strata": strata, "times": values.numbers("--times", times), "threshold": threshold,
+                "start": start, "stop": stop,
             }  # fmt: skip
             options = {name: value for name, value in given.items() if value is not None}
             kind = kind or ("survival" if times else "mean")

@@ -40,8 +40,9 @@ class CsvPredictor:
             self.model.require(needed, f"--type {self.kind} needs")
         if ("times" in self.options) != (self.kind in OVER_TIME):
             raise InputError("--times and --type survival or hazard go together.")
-        if "strata" in self.options and needed != "survival":
-            raise InputError("--strata belongs to --type survival, hazard or median.")
+        for name in "strata", "start", "stop":
+            if name in self.options and needed != "survival":
+                raise InputError(f"--{name} belongs to --type survival, hazard or median.")
         if "threshold" in self.options and self.kind != "class":
             raise InputError("--threshold belongs to --type class.")
         if self.level is not None and self.kind != "mean":

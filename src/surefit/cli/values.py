@@ -90,13 +90,15 @@ def data_options(typed: DataOptions, is_column: Callable[[str], object]) -> Data
     )
 
 
-def response(target: str | None, event: str | None, formula: str | None) -> Any:
+def response(target: str | None, event: str | None, start: str | None, formula: str | None) -> Any:
     """y, as `fit` takes it."""
-    if formula is not None and (target or event) is not None:
-        raise InputError("--formula names the response. Leave out --target and --event.")
+    if formula is not None and (target or event or start) is not None:
+        raise InputError("--formula names the response. Leave out --target, --start and --event.")
     if formula is None and target is None:
         raise InputError("Missing option '--target'. Name the response, or give --formula.")
-    return target if event is None else (target, event)
+    if start is not None and event is None:
+        raise InputError("--start is for a Cox model. Give --event too.")
+    return target if event is None else (target, event) if start is None else (start, target, event)
 
 
 def shape_options(typed: ShapeOptions, is_column: Callable[[str], object]) -> ShapeOptions:

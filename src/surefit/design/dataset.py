@@ -20,7 +20,13 @@ from surefit.design.learning import (
     rows_dropped,
     survey,
 )
-from surefit.design.response import has_several, is_binary, is_pair_of_names, is_structured
+from surefit.design.response import (
+    are_survival_names,
+    has_intervals,
+    has_several,
+    is_binary,
+    is_structured,
+)
 from surefit.design.roles import Roles, assign_roles, require_logged_offset, rows_left_out
 from surefit.design.table import Table, as_frame, default_names, listed, of_array, of_length
 from surefit.design.vectors import (
@@ -33,7 +39,7 @@ from surefit.design.vectors import (
     times_of,
 )
 from surefit.errors import InputError
-from surefit.families import Binomial, Family, MultiGaussian, implied_family
+from surefit.families import Binomial, Cox, Family, MultiGaussian, implied_family
 from surefit.linalg.dense import is_too_large_to_copy
 from surefit.objective.rows import as_table
 from surefit.options import DataOptions
@@ -71,6 +77,7 @@ class Source:
     groups: tuple[str, ...] = ()  # with `penalty_groups`, the name of each term's group
     lasso_share: float = 0.0  # of their penalty, that is a lasso within them
     formula: Formula | None = None  # makes the table that `encoding` describes
+    start: str | None = None  # for Cox, the column of times after which the rows are at risk
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +127,7 @@ def as_named_columns(X: Any, y: Any, data: DataOptions) -> tuple[Table | None, D
     unless `missing` says otherwise."""
     if (table := as_frame(X)) is not None:
         return table, data
-    if isinstance(y, str) or (is_pair_of_names(y) and np.shape(X)[:1] != (2,)):
+    if isinstance(y, str) or (are_survival_names(y) and np.shape(X)[:1] != (len(y),)):
         raise InputError(f"y is the name {y!r}, but X is not a data frame. Give y's values.")
     data = replace(data, missing=data.missing or ERROR)
     is_plain = data.missing == ERROR and all(
@@ -200,7 +207,7 @@ def _dataset(
     if (exposure := roles.at("exposure", rows)) is not None:
         shifts = ("exposure",) if offset is None else ("offset", "exposure")
         offset = np.log(exposure) + (0 if offset is None else offset)
-    name, event = (*response.names, None)[:2] if design else (None, None)
+    name, event = (*response.names[-2:], None)[:2] if design else (None, None)
     source = Source(
         design, name, named.get("offset"), table.file, len(table) - len(kept), tuple(roles.notes),
         event, named.get("strata"), classes, exposure=named.get("exposure"), shifts=shifts,
@@ -208,6 +215,8 @@ def _dataset(
     if response.family.n_outputs > 1 and not classes:
         names = response.names
         source = replace(source, response=listed(names), event=None, responses=names)
+    elif design and len(response.names) == 3:
+        source = replace(source, start=response.names[0])
     clusters = (
         None if data.clusters is None else groups_of(table, "clusters", data.clusters, rows)[1]
     )
@@ -226,8 +235,9 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
     """X is not looked at. Nor are the other arrays, unless they need reading as a table's do."""
     family, vectors = data.family, (data.trials, data.exposure, data.clusters, data.ordered_by)
     is_typed = str(getattr(y, "dtype", "")).startswith(("category", "Enum")) or is_structured(y)
-    is_survival = family is not None and family.n_columns == 2 and np.shape(y)[1:] == (2,)
-    has_twos = is_survival and (np.asarray(y)[:, 1] == 2).any()
+    family = Cox() if family is None and has_intervals(y) else family
+    is_survival = family is not None and family.n_columns == 2 and np.ndim(y) == 2
+    has_twos = is_survival and (np.asarray(y)[:, -1:] == 2).any()
     if is_typed or has_twos or any(one is not None for one in (*vectors, data.positive_class)):
         values = X if is_too_large_to_copy(X) else as_table(X)
         table = of_length(values.shape[0])

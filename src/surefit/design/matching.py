@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,13 @@ from surefit.design.table import (
     of_length,
     option,
 )
-from surefit.design.vectors import complete_values, groups_of, require_length
+from surefit.design.vectors import (
+    complete_values,
+    finite_numbers,
+    groups_of,
+    located,
+    require_length,
+)
 from surefit.errors import InputError, unknown
 from surefit.linalg.dense import is_too_large_to_copy
 from surefit.linalg.matrix import TILE
@@ -207,6 +214,15 @@ def new_offset(source: Source, has_offset: bool, X: Any, rows: int, **given: Any
         with np.errstate(divide="ignore"):  # no exposure, no events
             total += np.log(numbers) if role == "exposure" else numbers
     return total
+
+
+def new_times(what: str, given: Any, X: Any, rows: int) -> Floats:
+    """One for each new row, from a number, an array or a column of X."""
+    if isinstance(given, str):
+        given = finite_numbers(*located(as_frame(X), what, given))
+    elif isinstance(given, Real) and not np.isnan(float(given)):
+        return np.full(rows, float(given))
+    return as_vector(what, given, rows)
 
 
 def new_strata(source: Source, X: Any, strata: Any, rows: int) -> Indices:

@@ -90,12 +90,13 @@ def _factor(given: Any, table: Table) -> Factor:
 
 
 def _response(given: Any, table: Table) -> tuple[str | tuple[str, ...], dict[str, Expression]]:
-    """Its name, or for Cox its two names; and its expression, if it is no column."""
+    """Its name, or for Cox its two or three names; and its expression, if it is no column."""
     if (factor := _factor(given, table)).is_column:
         return factor.name, {}
     reader = Reader(factor.name, table)
     if reader.called(reader.root) == "Surv":
-        return tuple(map(reader.column, reader.arguments(reader.root, 2))), {}
+        count = 3 if len(getattr(reader.root, "args", ())) > 2 else 2
+        return tuple(map(reader.column, reader.arguments(reader.root, count))), {}
     return factor.name, {factor.name: reader.expression(reader.root)}
 
 

@@ -15,13 +15,15 @@ from surefit.design.text import BLANK, flags, label_of, parse_numbers
 from surefit.design.vectors import aligned, finite_numbers, located
 from surefit.errors import InputError, unknown
 from surefit.families import Binomial, Cox, Family, Gaussian, MultiGaussian, for_classes
+from surefit.families.cox import interval_fault
 
+SURVIVAL_COLUMNS = {2: ("time", "event"), 3: ("start", "stop", "event")}
 ONE_AND_TWO = "The event is coded 1 and 2, and was read as in R: 2 is an event, 1 is censored."
 
 
 class Response(NamedTuple):
     family: Family
-    values: Floats  # (n,), or (n, 2) for Cox, or (n, K) for K responses; NaN where missing
+    values: Floats  # (n,), or (n, 2 or 3) for Cox, or (n, K) for K responses; NaN where missing
     names: tuple[str, ...]  # one for each of those columns
     is_named: bool  # they are columns of X
     classes: tuple[Any, ...] = ()  # if `values` are places among labels
@@ -46,7 +48,13 @@ class Response(NamedTuple):
 
 
 def is_pair_of_names(y: Any) -> bool:
-    return isinstance(y, tuple | list) and len(y) == 2 and all(isinstance(one, str) for one in y)
+    return are_survival_names(y) and len(y) == 2
+
+
+def are_survival_names(y: Any) -> bool:
+    """Whether y could name a time and an event, or a start, a stop and an event."""
+    is_short = isinstance(y, tuple | list) and len(y) in (2, 3)
+    return is_short and all(isinstance(one, str) for one in y)
 
 
 def is_structured(y: Any) -> bool:
@@ -148,38 +156,59 @@ def _require_support(table: Table, name: str, values: Floats, family: Family) ->
         raise refusal(table, name, values, *fault)
 
 
-def _time_and_event(table: Table, y: Any) -> Table:
+def _time_and_event(y: Any) -> Table:
     if is_structured(y):
         names = sorted(y.dtype.names, key=lambda name: y.dtype[name].kind == "b")
         return of_array(np.column_stack([y[name] for name in names]).astype(float), names)
     frame = as_frame(y)
-    if frame is None and np.ndim(y) == 2 and np.shape(y)[1] == 2:
-        frame = of_array(as_numbers("y", y), ("time", "event"))
-    if frame is None or len(frame.names) != 2:
+    if frame is None and np.ndim(y) == 2 and np.shape(y)[1] in SURVIVAL_COLUMNS:
+        frame = of_array(as_numbers("y", y), SURVIVAL_COLUMNS[np.shape(y)[1]])
+    if frame is None or len(frame.names) not in SURVIVAL_COLUMNS:
         raise InputError(
-            "The cox family needs a time and an event for each row. Give y as two columns or "
-            "their two names; in the command, add --event."
+            "The cox family needs a time and an event for each row, or a start, a stop and an "
+            "event. Give y as those columns or their names; in the command, add --event."
         )
     return frame
 
 
+def has_intervals(y: Any, table: Table | None = None) -> bool:
+    """Whether three columns are a start, a stop and an event, rather than three measurements: the
+    last has two values at most, and the second is mostly above the first."""
+    with suppress(InputError):
+        if table is not None and are_survival_names(y):
+            own, names = table, tuple(map(table.find, y))
+        elif getattr(y, "shape", ())[1:] == (3,):
+            names = (own := _time_and_event(y)).names
+        else:
+            return False
+        if len(names) == 3 and len(_classes(own, names[2])[1]) <= 2:
+            starts, stops = (finite_numbers(own, name) for name in names[:2])
+            return bool(np.sum(stops > starts) > 2 * np.sum(stops < starts))
+    return False
+
+
 def _survival(table: Table, y: Any, family: Family, positive: Any) -> Response:
-    own = table if is_pair_of_names(y) else aligned(table, "y", _time_and_event(table, y))
+    own = table if are_survival_names(y) else aligned(table, "y", _time_and_event(y))
     names = tuple(map(table.find, y)) if own is table else own.names
-    time, notes = finite_numbers(own, names[0]), tuple[str, ...]()
+    *starts, time = (finite_numbers(own, name) for name in names[:-1])
+    notes = tuple[str, ...]()
     if (time < 0).any():
-        raise refusal(own, names[0], time, int((time < 0).argmax()), "A time cannot be negative")
-    if positive is None and (words := _words(own, names[1])):
+        raise refusal(own, names[-2], time, int((time < 0).argmax()), "A time cannot be negative")
+    if starts and (fault := interval_fault(starts[0], time)):
+        raise refusal(own, names[-2], time, *fault)
+    if positive is None and (words := _words(own, names[-1])):
         raise InputError(
-            f"The event {names[1]!r} holds the labels {listed(map(repr, words), 5)}. Name the one "
+            f"The event {names[-1]!r} holds the labels {listed(map(repr, words), 5)}. Name the one "
             f"that is an event, as in {option('positive_class', list(words)[-1])}."
         )
     if positive is not None:
-        event = _two_classes(own, names[1], positive)[0]
-    elif ((event := finite_numbers(own, names[1])) == 2).any() and is_zero_or_one(event - 1):
+        event = _two_classes(own, names[-1], positive)[0]
+    elif ((event := finite_numbers(own, names[-1])) == 2).any() and is_zero_or_one(event - 1):
         event, notes = event - 1, (ONE_AND_TWO,)
-    _require_support(own, names[1], event, family)
-    return Response(family, np.column_stack([time, event]), names, own is table, notes=notes)
+    _require_support(own, names[-1], event, family)
+    return Response(
+        family, np.column_stack([*starts, time, event]), names, own is table, notes=notes
+    )
 
 
 def has_several(y: Any, family: Family | None, table: Table | None = None) -> bool:
@@ -210,15 +239,20 @@ def _several(table: Table, y: Any) -> Response:
 
 
 def response_of(table: Table, y: Any, family: Family | None, positive: Any = None) -> Response:
-    """With no family named, two labels or 0 and 1 mean binomial, and two columns mean Cox."""
+    """With no family named, two labels or 0 and 1 mean binomial, and times with events Cox."""
     if y is None:
         raise InputError("y is missing. Give the response's column name, or its values.")
+    if family is None and (
+        has_intervals(y, table)
+        or (positive is not None and are_survival_names(y) and len(y) != len(table))
+    ):
+        family = Cox()
     if has_several(y, family, table) and positive is None:
         return _several(table, y)
     is_pair = is_structured(y) or (is_pair_of_names(y) and len(table) != 2)
     if is_pair if family is None else family.n_columns == 2:
         return _survival(table, y, family or Cox(), positive)
-    if family is not None and is_pair:
+    if family is not None and (is_pair or has_intervals(y, table)):
         raise InputError(f"A time and an event belong to the cox family, not to {family.name}.")
     own, name = located(table, "y", y, as_labels=family is None or family.n_classes > 0)
     named, family = family, family or family_of_column(own, name)

@@ -51,7 +51,7 @@ class Family(Named, ABC):
     plots: ClassVar[tuple[str, ...]] = ()  # the diagnostics that suit it, besides residuals
     predictions: ClassVar[tuple[str, ...]] = ()  # "class" or "survival", besides the mean
     n_classes: ClassVar[int] = 0  # labels of the response; 0 if it is numbers
-    n_columns: ClassVar[int] = 1  # of the response: 2 for a time and an event
+    n_columns: ClassVar[int] = 1  # of the response, at least: 2 for a time and an event
     n_outputs: ClassVar[int] = 1  # linear predictors for each row
     has_intercept: ClassVar[bool] = True  # if not, the loss is blind to one
     is_quadratic: ClassVar[bool] = False  # the loss is squared error, so moments suffice
@@ -86,9 +86,9 @@ class Family(Named, ABC):
         """Whether a parameter is left to the data. Until `estimated`, a usual value stands in."""
         return False
 
-    def estimated(self, y: Floats, eta: Floats, weights: Floats, spent: float) -> "Family":
-        """With the parameters that best suit those rows and their linear predictors, from a fit
-        that has `spent` that share of their df."""
+    def estimated(self, loss: Loss, eta: Floats, spent: float) -> "Family":
+        """With the parameters that best suit the loss's rows and their linear predictors, from a
+        fit that has `spent` that share of their df."""
         return self
 
     def fault(self, y: Floats) -> tuple[int, str] | None:

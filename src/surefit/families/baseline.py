@@ -21,17 +21,20 @@ class Baseline:
     reference: float
 
     def cumulative(self, eta: Floats, times: Floats) -> Floats:
-        """(len(eta), len(times))."""
+        """(len(eta), len(times)), for times that are shared or have a row for each eta."""
+        relative = np.exp(np.minimum(eta - self.reference, 700))
+        return np.asarray(relative[:, None] * self._by(times))
+
+    def _by(self, times: Floats) -> Floats:
         reached = np.searchsorted(self.times, times * (1 + 1e-12), side="right")  # or rounded to
-        hazard = np.append(0, self.hazard)[reached]
-        return np.outer(np.exp(np.minimum(eta - self.reference, 700)), hazard)
+        return np.asarray(np.append(0, self.hazard)[reached])
 
     def survival(self, eta: Floats, times: Floats) -> Floats:
         return np.exp(-self.cumulative(eta, times))
 
-    def median(self, eta: Floats) -> Floats:
-        """The first time at which survival is at most a half; infinite if it never is."""
-        needed = np.log(2) * np.exp(np.minimum(self.reference - eta, 700))
+    def median(self, eta: Floats, starts: Floats) -> Floats:
+        """The first time at which survival from `starts` is at most a half; or infinite."""
+        needed = np.log(2) * np.exp(np.minimum(self.reference - eta, 700)) + self._by(starts)
         return np.asarray(np.append(self.times, np.inf)[np.searchsorted(self.hazard, needed)])
 
 
@@ -42,6 +45,12 @@ class Prognosis:
     baselines: Sequence[Baseline]
     eta: Floats  # (n,)
     strata: Indices  # (n,) places in `baselines`
+    starts: Floats  # (n,) each row is at risk after its start
+    stops: Floats  # and up to its stop
+
+    def __post_init__(self) -> None:
+        for row in np.flatnonzero(self.stops < self.starts)[:1]:
+            raise InputError(f"stop is {self.stops[row]:g} at row {row}, before its start.")
 
     def _groups(self) -> list[tuple[Baseline, Indices]]:
         known = np.flatnonzero(~np.isnan(self.eta))
@@ -56,11 +65,13 @@ class Prognosis:
             raise InputError("times must be a number or a list of numbers, none of them negative.")
         hazard = np.full((len(self.eta), len(times)), np.nan)
         for baseline, rows in self._groups():
-            hazard[rows] = baseline.cumulative(self.eta[rows], times)
+            starts, eta = self.starts[rows, None], self.eta[rows]
+            hazard[rows] = baseline.cumulative(eta, times.clip(starts, self.stops[rows, None]))
+            hazard[rows] -= baseline.cumulative(eta, starts)
         return hazard
 
     def median(self) -> Floats:
         medians = np.full(len(self.eta), np.nan)
         for baseline, rows in self._groups():
-            medians[rows] = baseline.median(self.eta[rows])
-        return medians
+            medians[rows] = baseline.median(self.eta[rows], self.starts[rows])
+        return np.where(medians > self.stops, np.inf, medians)

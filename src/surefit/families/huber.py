@@ -21,7 +21,7 @@ FARTHEST = 1e7
 # Newton steps give a row beyond the threshold this share of its weight in reweighted least squares.
 # With none, they would be unbounded wherever fewer rows lie within it than columns are active.
 LEAST_CURVATURE = 0.03
-INTERCEPT_STEP = 1e-9  # of the threshold
+INTERCEPT_STEP = 1e-7  # of the threshold; the last step is applied to first order
 
 
 def robust_scale(y: Floats, residuals: Floats, weights: Floats, spent: float = 0.0) -> float:
@@ -99,9 +99,9 @@ class Huber(GLM):
     def is_incomplete(self) -> bool:
         return self.scale is None
 
-    def estimated(self, y: Floats, eta: Floats, weights: Floats, spent: float) -> Family:
-        least = LEAST_SCALE * _middle_and_scale(y, weights)[1]
-        return replace(self, scale=max(robust_scale(y, y - eta, weights, spent), least))
+    def estimated(self, loss: Loss, eta: Floats, spent: float) -> Family:
+        found = robust_scale(loss.y, loss.y - eta, loss.weights, spent)
+        return replace(self, scale=max(found, LEAST_SCALE * loss.unit))
 
     def variance(self, mean: Floats) -> Floats:
         return np.ones_like(mean)
@@ -156,7 +156,8 @@ class HuberLoss(RowLoss):
         for _ in range(200):
             residuals = centred - intercept
             pulls = residuals.clip(-threshold, threshold)
-            share = max(float(weights @ (pulls == residuals)), 0.1 * min(threshold / self.unit, 1))
+            within = weights * (pulls == residuals)
+            share = float(within.sum()) or LEAST_CURVATURE * min(threshold / self.unit, 1)
             step = float(weights @ pulls) / share * self.has_intercept
             if not abs(step) > INTERCEPT_STEP * threshold + 1e-15 * abs(intercept):
                 break
@@ -164,7 +165,7 @@ class HuberLoss(RowLoss):
             intercept = intercept + step if low < intercept + step < high else (low + high) / 2
         score = weights * pulls
         loss = float(score @ (residuals - pulls / 2))
-        return Evaluation(loss, score, share * weights, intercept, eta)
+        return Evaluation(loss, score - step * within, share * weights, intercept + step, eta)
 
     def mean_curvature(self, at: Evaluation) -> float:
         """At a good fit. At the null model most rows may lie beyond the threshold."""

@@ -6,8 +6,8 @@ from functools import singledispatch
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.families.cox import PartialLikelihood
 from surefit.families.loss import Evaluation, Loss
+from surefit.families.partial_likelihood import PartialLikelihood
 
 # A central difference over this change in the linear predictor leaves about ten good digits.
 DIFFERENCE_STEP = 1e-5

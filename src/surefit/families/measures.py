@@ -28,7 +28,14 @@ def mean_deviance(loss: Loss, eta: Floats) -> float:
 def concordance(sets: RiskSets, risk: Floats, weights: Floats) -> float:
     """Harrell's C within strata; NaN if no pair can be ordered."""
     ranks = np.unique(risk, return_inverse=True)[1]
-    agreeing, known = concordant_pairs(sets, ranks, weights, np.zeros(len(risk) + 2))
+    leavers, ends = sets.order, sets.ends
+    if len(ends):
+        leavers, ends = leavers[np.argsort(ends)], np.sort(ends)
+    else:  # at the next stratum
+        firsts = np.append(np.flatnonzero(sets.opens), len(sets.opens))
+        ends = np.repeat(firsts[1:], np.diff(sets.starts[firsts]))
+    tree = np.zeros(len(risk) + 2)
+    agreeing, known = concordant_pairs(sets, ranks, weights, leavers, ends, tree)
     return agreeing / known if known else np.nan
 
 

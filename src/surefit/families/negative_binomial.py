@@ -1,6 +1,7 @@
 """Counts whose variance grows with the square of their mean."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy import optimize, special
@@ -11,7 +12,7 @@ from surefit.families.base import Family
 from surefit.families.loss import Loss
 from surefit.families.poisson import LARGEST_ETA, Poisson
 
-THETAS = 1e-4, 1e6  # an estimate lies between these; at the upper end the counts are Poisson
+THETAS = 1e-4, 1e5  # an estimate lies between these; at the upper end the counts are Poisson
 
 
 @dataclass(frozen=True)
@@ -48,12 +49,24 @@ class NegativeBinomial(Poisson):
     def is_incomplete(self) -> bool:
         return self.theta is None
 
-    def estimated(self, y: Floats, eta: Floats, weights: Floats, spent: float) -> Family:
-        def misfit(log_theta: float) -> float:
-            return -float(weights @ NegativeBinomial(np.exp(log_theta))._log_chances(y, eta))
+    def estimated(self, loss: Loss, eta: Floats, spent: float) -> Family:
+        """Where the likelihood's slope in theta is 0, or at the end of the range if it never is."""
+        y, weights, mean = loss.y, loss.weights, np.exp(np.minimum(eta, LARGEST_ETA))
+        values, places = np.unique(y, return_inverse=True)
+        shares = np.bincount(places, weights)
 
-        found = optimize.minimize_scalar(misfit, bounds=np.log(THETAS), method="bounded")
-        return NegativeBinomial(np.exp(found.x))
+        @cache
+        def slope(log_theta: float) -> float:
+            theta = np.exp(log_theta)
+            ways = shares @ (special.digamma(values + theta) - special.digamma(theta))
+            return float(
+                theta * (ways - weights @ (np.log1p(mean / theta) + (y - mean) / (theta + mean)))
+            )
+
+        low, high = np.log(THETAS)
+        if slope(low) <= 0 or slope(high) >= 0:
+            return NegativeBinomial(THETAS[slope(low) > 0])
+        return NegativeBinomial(np.exp(optimize.brentq(slope, low, high, xtol=1e-10)))
 
     def _log_chances(self, y: Floats, eta: Floats) -> Floats:
         theta, odds = self._theta, eta - np.log(self._theta)
@@ -76,6 +89,13 @@ class NegativeBinomial(Poisson):
         mean = np.exp(np.minimum(eta, LARGEST_ETA))
         share = self._theta / (self._theta + mean)
         return (y - mean) * share, mean * share
+
+    def score(self, y: Floats, eta: Floats) -> Floats:
+        work = np.exp(eta)
+        work += self._theta
+        np.divide(self._theta * (y + self._theta), work, out=work)
+        work -= self._theta
+        return np.asarray(work)
 
     def observed_curvature(self, y: Floats, eta: Floats) -> Floats:
         mean = np.exp(np.minimum(eta, LARGEST_ETA))

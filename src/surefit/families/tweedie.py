@@ -7,7 +7,7 @@ from numbers import Real
 import numpy as np
 from scipy import optimize, special
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices
 from surefit.errors import InputError
 from surefit.families.base import Family, Words
 from surefit.families.glm import GLM
@@ -39,11 +39,21 @@ class PowerVariance(GLM):
     def _powers(self, eta: Floats) -> tuple[Floats, Floats]:
         """mean^(1 - exponent) and mean^(2 - exponent)."""
         eta = np.clip(eta, -LARGEST_ETA, LARGEST_ETA)
-        return np.exp((1 - self.exponent) * eta), np.exp((2 - self.exponent) * eta)
+        falling = np.exp((1 - self.exponent) * eta)
+        if self.exponent == 2:
+            return falling, np.ones_like(falling)
+        return falling, np.exp((2 - self.exponent) * eta)
 
     def derivatives(self, y: Floats, eta: Floats) -> tuple[Floats, Floats]:
         falling, rising = self._powers(eta)
         return y * falling - rising, rising
+
+    def score(self, y: Floats, eta: Floats) -> Floats:
+        work = np.multiply(eta, 1 - self.exponent)
+        np.exp(work, out=work)
+        work *= y
+        work -= 1 if self.exponent == 2 else np.exp((2 - self.exponent) * eta)
+        return work
 
     def observed_curvature(self, y: Floats, eta: Floats) -> Floats:
         falling, rising = self._powers(eta)
@@ -131,27 +141,37 @@ class Tweedie(PowerVariance):
         (falling, rising), below, above = self._powers(eta), self.exponent - 1, 2 - self.exponent
         return np.asarray(2 * (y * falling / below + rising / above - y**above / (below * above)))
 
-    def estimated(self, y: Floats, eta: Floats, weights: Floats, spent: float) -> Family:
-        """Weights are precisions here: row i has the dispersion phi / w_i."""
-        unit = float(weights @ y / weights.sum())
-        y, eta = y / unit, eta - float(np.log(unit))
-        weights = weights / float(weights.mean())
-        positive = np.flatnonzero(y)
-        step = -(-len(positive) // MOST_SUMMED)
-        some = positive[np.lexsort((weights[positive], y[positive]))][step // 2 :: step]
+    def estimated(self, loss: Loss, eta: Floats, spent: float) -> Family:
+        sample = _sample(loss)
+        found = _lowest(
+            lambda power: Tweedie(power)._best_dispersion(loss, eta, sample).fun, *POWERS
+        )
+        return Tweedie(found.x)
 
-        def misfit(power: float) -> float:
-            family = Tweedie(power)
-            deviance = weights @ family.unit_deviance(y, eta)
+    def log_likelihood(self, loss: Loss, eta: Floats, total_weight: float) -> float:
+        """With the dispersion at its maximum."""
+        log_phi = self._best_dispersion(loss, eta, _sample(loss)).x
+        rows = np.flatnonzero(loss.y * loss.weights)
+        peaks = sum(
+            loss.counts[some] @ self._log_peaks(loss.y[some], np.exp(log_phi) / loss.shares[some])
+            for some in np.array_split(rows, len(rows) // MOST_SUMMED + 1)
+        )
+        return float(peaks - loss.weights @ self.unit_deviance(loss.y, eta) / (2 * np.exp(log_phi)))
 
-            def at(log_phi: float) -> float:
-                peaks = family._log_peaks(y[some], np.exp(log_phi) / weights[some])
-                return float(deviance / (2 * np.exp(log_phi)) - len(positive) * peaks.mean())
+    def _best_dispersion(self, loss: Loss, eta: Floats, sample: Indices) -> optimize.OptimizeResult:
+        """log phi, and minus the log-likelihood there. An observation has the dispersion phi over
+        its share of the weight, and `sample` stands for the positive ones."""
+        deviance = float(loss.weights @ self.unit_deviance(loss.y, eta))
+        positives = float(loss.counts @ (loss.y * loss.weights > 0))
+        y, shares, counts = loss.y[sample], loss.shares[sample], loss.counts[sample]
 
-            guess = float(np.log(max(float(deviance) / len(positive), 1e-12)))
-            return float(_lowest(at, guess - 4, guess + 2).fun)
+        def misfit(log_phi: float) -> float:
+            peak = np.average(self._log_peaks(y, np.exp(log_phi) / shares), weights=counts)
+            return float(deviance / (2 * np.exp(log_phi)) - positives * peak)
 
-        return Tweedie(_lowest(misfit, *POWERS).x)
+        least = 1e-12 * float(loss.weights @ loss.y) ** (2 - self.exponent)
+        guess = float(np.log(max(deviance, least) / positives))
+        return _lowest(misfit, guess - 4, guess + 2)
 
     def _log_peaks(self, y: Floats, dispersions: Floats) -> Floats:
         """The log density at each positive y, were it the mean.
@@ -165,6 +185,13 @@ class Tweedie(PowerVariance):
         terms = numbers * (np.log(count) + shape * np.log(count * shape)) - count * (1 + shape)
         terms -= special.gammaln(numbers + 1) + special.gammaln(numbers * shape)
         return np.asarray(special.logsumexp(terms, axis=1, b=step) - np.log(y))
+
+
+def _sample(loss: Loss) -> Indices:
+    """Rows with a positive amount, taken evenly by its size."""
+    rows = np.flatnonzero(loss.y * loss.weights)
+    step = -(-len(rows) // MOST_SUMMED)
+    return np.asarray(rows[np.lexsort((loss.weights[rows], loss.y[rows]))][step // 2 :: step])
 
 
 def _lowest(function: Callable[[float], float], low: float, high: float) -> optimize.OptimizeResult:

@@ -51,6 +51,12 @@ def dispersion(
     return max(found, family.least_dispersion)
 
 
+def with_bread(loss: Loss, fit: Evaluation, is_robust: bool) -> Evaluation:
+    """With the curvature for a sandwich. Where a loss bounds each row's pull, the expected one
+    holds only for even noise: rows that are noisier than the others tell less."""
+    return loss.observed(fit) if is_robust else fit
+
+
 def least_share(objective: RowObjective, dispersion: float) -> float:
     """How far below the variances at that dispersion the family allows them to be."""
     family = objective.family

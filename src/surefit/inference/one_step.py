@@ -15,7 +15,13 @@ from surefit.families.influence import row_terms
 from surefit.inference.classical import Estimates
 from surefit.inference.confounders import unconfounded
 from surefit.inference.debias import in_blocks, nodewise_residuals
-from surefit.inference.information import dispersion, hessian_dots, least_share, score_shares
+from surefit.inference.information import (
+    dispersion,
+    hessian_dots,
+    least_share,
+    score_shares,
+    with_bread,
+)
 from surefit.inference.sandwich import Units
 from surefit.inference.wald import Maximum
 from surefit.linalg.factor import DEPENDENT, inverse_root
@@ -47,16 +53,20 @@ def one_step_estimates(
     column that was forced in, all others count as neighbours, as far as the rows allow.
     """
     loss = objective.loss
-    clear, (slopes, fit, separating) = pilot
+    clear, (slopes, expected, separating) = pilot
+    fit = with_bread(loss, expected, robust and objective.family.is_robust)
     start = np.zeros(objective.p)
     start[clear] = slopes
-    matrix = _working_matrix(objective, loss.neighbour_weights(fit))
+    matrix = _working_matrix(objective, loss.neighbour_weights(expected))
     inverse_root_weights = 1 / np.where(matrix.root_weights > 0, matrix.root_weights, np.inf)
     basis = objective.unweighted.columns(clear)
     root, kept = inverse_root(loss.hessian(fit, basis))
     clear, basis, inverse = clear[kept], basis[kept], root.T @ root
     means, spent = loss.deflation(fit, basis), len(clear) + objective.intercept_df
-    scale, units = dispersion(objective, fit, spent), Units.of(objective.rows, fit.score, robust)
+    scale, units = (
+        dispersion(objective, expected, spent),
+        Units.of(objective.rows, fit.score, robust),
+    )
     leverages = np.sum(row_terms(loss, fit, root @ basis)[0] ** 2, axis=0)
     leverages += objective.intercept_df * fit.curvature / fit.curvature.sum()
     left = 1 - (leverages / loss.counts.clip(1)).clip(max=MOST_LEVERAGE)

@@ -15,6 +15,7 @@ from surefit.inference.information import (
     least_share,
     score_shares,
     usual_share,
+    with_bread,
 )
 from surefit.inference.sandwich import Units, jackknife
 from surefit.linalg.factor import DEPENDENT, root_of
@@ -72,7 +73,8 @@ def wald_estimates(objective: LikelihoodObjective, robust: bool) -> Estimates | 
     loss, columns = objective.loss, np.flatnonzero(objective.usable)
     if (maximum := maximum_likelihood(objective, columns)) is None:
         return None
-    fit, lengths = maximum.fit, np.sqrt(objective.diagonal[columns])
+    fit = with_bread(loss, maximum.fit, robust and objective.family.is_robust)
+    lengths = np.sqrt(objective.diagonal[columns])
     values = objective.unweighted.columns(columns) / lengths[:, None]
     hessian = loss.hessian(fit, values)
     # Cox cannot see a column that is constant within every risk set.
@@ -98,7 +100,10 @@ def wald_estimates(objective: LikelihoodObjective, robust: bool) -> Estimates | 
             strict=True,
         )
     )
-    scale, units = dispersion(objective, fit, k), Units.of(objective.rows, fit.score, robust)
+    scale, units = (
+        dispersion(objective, maximum.fit, k),
+        Units.of(objective.rows, fit.score, robust),
+    )
     variances = jackknife(
         units, lambda rows: (design[rows], scores[rows]), scale * score_shares(objective),
         contrasts(found, means + centers[pivots], total)[:, :k], scale * usual_share(objective),

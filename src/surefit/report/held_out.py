@@ -76,15 +76,21 @@ def roc(model: Fit, ax: Axes | None) -> Axes:
     return ax
 
 
-def kaplan_meier(times: Floats, events: Floats, weights: Floats, shares: Floats) -> Floats:
+def kaplan_meier(
+    times: Floats, events: Floats, weights: Floats, shares: Floats, entries: Floats | None = None
+) -> Floats:
     """(4, distinct times + 1): time, survival, and Greenwood's 95% band on the log-log scale.
 
-    `shares` is the weight of one observation of each row.
+    `shares` is the weight of one observation of each row, which is at risk after its entry.
     """
     distinct, steps = np.unique(times, return_inverse=True)
     died, at_risk, squares = (
         np.bincount(steps, one) for one in (weights * events, weights, weights * shares)
     )
+    if entries is not None:
+        before = np.searchsorted(distinct, entries, side="right")
+        at_risk -= np.bincount(before, weights, len(distinct) + 1)[1:]
+        squares -= np.bincount(before, weights * shares, len(distinct) + 1)[1:]
     at_risk, squares = (np.cumsum(one[::-1])[::-1] for one in (at_risk, squares))
     lasting = (1 - died / at_risk).clip(1e-12)
     logs = np.cumsum(np.log(lasting))
@@ -104,7 +110,8 @@ def survival(model: Fit, ax: Axes | None) -> Axes:
     for group, (label, color) in enumerate(RISK_GROUPS[groups.max() + 1]):
         own = groups == group
         shares = loss.weights[own] / pooled.counts[own]
-        found = kaplan_meier(loss.times[own], loss.y[own], loss.weights[own], shares)
+        entries = None if loss.entries is None else loss.entries[own]
+        found = kaplan_meier(loss.times[own], loss.y[own], loss.weights[own], shares, entries)
         shown = np.unique(np.linspace(0, found.shape[1] - 1, POINTS).round().astype(int))
         times, curve, lower, upper = found[:, shown]
         style.band(ax, times, lower, upper, color, step="post")

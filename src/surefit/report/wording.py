@@ -94,6 +94,8 @@ def description(model: Fit) -> str:
         parts[0] += " and an offset"
     if source.event is not None:
         parts.append(f"events from {source.event!r}")
+    if source.start is not None:
+        parts.append(f"at risk after {source.start!r}")
     if count := len(source.stratum_labels):
         column = f" of {source.strata!r}" if source.strata else ""
         parts.append(f"{count:,} {'strata' if count > 1 else 'stratum'}{column}")

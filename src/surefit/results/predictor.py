@@ -12,7 +12,7 @@ from surefit.arrays import Flags, Floats, SavedAs
 from surefit.checks import as_positive
 from surefit.design.dataset import Source
 from surefit.design.extent import Extent
-from surefit.design.matching import new_cells, new_offset, new_strata, new_terms
+from surefit.design.matching import new_cells, new_offset, new_strata, new_terms, new_times
 from surefit.errors import InputError
 from surefit.families import FAMILIES, SavedFamily
 from surefit.families.baseline import Baseline, Prognosis
@@ -191,10 +191,13 @@ class Predictor:
             np.where(np.isnan(chance), np.array(None), labels) if np.isnan(chance).any() else labels
         )
 
-    def _prognosis(self, X: Any, offset: Any, strata: Any, how: dict[str, Any]) -> Prognosis:
+    def _prognosis(
+        self, X: Any, offset: Any, strata: Any, start: Any = -np.inf, stop: Any = np.inf, **how: Any
+    ) -> Prognosis:
         self.require("survival", "Hazards and survival come from")
         eta = self.linear_predictor(X, offset, **how)
-        return Prognosis(self.baselines, eta, new_strata(self.source, X, strata, len(eta)))
+        period = new_times("start", start, X, len(eta)), new_times("stop", stop, X, len(eta))
+        return Prognosis(self.baselines, eta, new_strata(self.source, X, strata, len(eta)), *period)
 
     def cumulative_hazard(
         self, X: Any, times: Any, offset: Any = None, *, strata: Any = None, **how: Any
@@ -202,9 +205,10 @@ class Predictor:
         """(n, len(times)) for a Cox model. After the last event in training it stays level.
 
         `strata` is needed if the model was fitted with them, unless X has that column. `how` is
-        `missing` and `unseen`, as in `predict`.
+        `missing` and `unseen`, as in `predict`; and `start` and `stop`, each a number, a column or
+        an array, between which the hazard accrues.
         """
-        return self._prognosis(X, offset, strata, how).cumulative_hazard(times)
+        return self._prognosis(X, offset, strata, **how).cumulative_hazard(times)
 
     def survival(
         self, X: Any, times: Any, offset: Any = None, *, strata: Any = None, **how: Any
@@ -216,7 +220,7 @@ class Predictor:
         self, X: Any, offset: Any = None, *, strata: Any = None, **how: Any
     ) -> Floats:
         """The first time at which `survival` is at most a half; infinite if it never is."""
-        return self._prognosis(X, offset, strata, how).median()
+        return self._prognosis(X, offset, strata, **how).median()
 
     def baseline_hazard(self, stratum: Any = None) -> Baseline:
         """The cumulative `.hazard` at the event `.times`, where the linear predictor is at its

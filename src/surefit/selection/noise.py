@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, special
 
 from surefit.arrays import Floats, Indices
 from surefit.families import Gaussian, Outcome
@@ -47,7 +47,7 @@ from surefit.solvers.least_squares import solve_least_squares
 from surefit.solvers.paths import Paths
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.ridge import gram_root, spectrum
-from surefit.solvers.solution import Solution
+from surefit.solvers.solution import Solution, joined
 
 EXACT = 1e-20  # share of y's variance that rounding alone may leave
 LOOK_EVERY = 12  # lambdas between two looks at whether to go on
@@ -191,11 +191,16 @@ def pilot_residuals(objective: RowObjective) -> Floats:
     )
 
 
-def _in_noise_units(objective: Objective, errors: Floats) -> Floats:
+def _in_noise_units(objective: LikelihoodObjective, path: Solution) -> Floats:
     """Mean deviances, with any dispersion profiled out."""
-    family = objective.family
-    if family.known_noise is not None:
-        return errors / family.known_noise
+    family, errors, n = objective.family, path.errors, objective.n
+    if family.is_robust:  # outliers fill the deviance, so each fall in it goes over the dispersion
+        fits = objective.evaluations(path.columns, path.coef)
+        levels = np.array([pearson_dispersion(one, 1 / n, n) for one in fits]).clip(1e-300)
+        between = levels[:-1] * special.exprel(np.diff(np.log(levels)))  # their logarithmic mean
+        return np.append(0, np.cumsum(np.diff(errors) / between))
+    if not family.has_dispersion:
+        return errors
     dispersion = np.maximum(errors, family.least_dispersion or 1e-300)
     return np.asarray(errors / dispersion + np.log(dispersion))
 
@@ -214,17 +219,19 @@ def pilot_fit(objective: LikelihoodObjective) -> Pilot:
     return pilot_at(objective, _strong_fit(objective))
 
 
-def _strong_fit(objective: Objective) -> Solution:
+def _strong_fit(objective: LikelihoodObjective) -> Solution:
     """The point on the MCP path that is best when each predictor costs 2 log p."""
-    cost, lowest, best = 2 * np.log(max(objective.p, 3)), np.inf, None
+    cost, stretches = 2 * np.log(max(objective.p, 3)), []
+    # A dispersion that is profiled out rewards a fit for passing through the rows.
+    most = objective.n / 4 if objective.family.has_dispersion else np.inf
     for stretch in _stretches(unrestricted(objective), MCP()):
-        scores = objective.n * _in_noise_units(objective, stretch.errors) + cost * stretch.sizes
-        if scores.min() < lowest:
-            lowest, best = scores.min(), stretch[scores.argmin(keepdims=True)]
-        elif scores[-1] > lowest + 5 * cost:
+        stretches.append(stretch)
+        path = joined(stretches)
+        scores = objective.n * _in_noise_units(objective, path) + cost * path.sizes
+        scores[1:][path.sizes[1:] > most] = np.inf
+        if scores.argmin() < len(path) - len(stretch) and scores[-1] > scores.min() + 5 * cost:
             break
-    assert best is not None
-    return best
+    return path[scores.argmin(keepdims=True)]
 
 
 def _by_variance_components(objective: Objective) -> float:

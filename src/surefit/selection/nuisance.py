@@ -35,15 +35,17 @@ def with_nuisance(objective: RowObjective, is_unpenalized: bool) -> RowObjective
     if not (family := objective.family).is_incomplete:
         return objective
     assert isinstance(objective, LikelihoodObjective)
+    objective = replace(objective, family=getattr(objective.loss, "family", family))  # a stand-in
     is_exact = is_unpenalized and is_plentiful(objective)
-    rows = np.flatnonzero(objective.loss.weights)
-    rows = rows if is_exact else np.setdiff1d(rows, wild_rows(objective))
+    weights = objective.loss.weights.copy()
+    if not is_exact:
+        weights[wild_rows(objective)] = 0
     for _ in range(MOST_ROUNDS if is_exact else MOST_ROUGH_ROUNDS):
         assert isinstance(objective, LikelihoodObjective)
         (coef, fit), loss = (_unpenalized if is_exact else pilot_fit)(objective), objective.loss
         spent = 0 if is_exact else (np.count_nonzero(coef) + objective.intercept_df) / objective.n
-        eta = fit.eta[rows] + fit.intercept
-        found = family.estimated(loss.y[rows], eta, loss.weights[rows], min(spent, MOST_SPENT))
+        eta = np.where(weights > 0, fit.eta, 0) + fit.intercept
+        found = family.estimated(loss.reweighted(weights), eta, min(spent, MOST_SPENT))
         if (change := _change(objective.family, found)) > EXACTLY:
             objective = with_family(objective, found)
         if change <= (EXACTLY if is_exact else ROUGHLY):
