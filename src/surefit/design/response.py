@@ -166,7 +166,8 @@ def _time_and_event(y: Any) -> Table:
     if frame is None or len(frame.names) not in SURVIVAL_COLUMNS:
         raise InputError(
             "The cox family needs a time and an event for each row, or a start, a stop and an "
-            "event. Give y as those columns or their names; in the command, add --event."
+            "event. Give y as those two columns or three, or their names; in the command, add "
+            "--event."
         )
     return frame
 
