@@ -239,7 +239,7 @@ def test_words_and_plots_suit_the_family(family, tmp_path):
         assert ("(intercept)" in text) == (family != "cox")
     assert "maximum likelihood" in model.inference().summary()
     assert "deviance" in fitted(family, criterion="cv").plot("risk").get_ylabel()
-    with pytest.raises(sf.InputError, match="gaussian model"):
+    with pytest.raises(sf.InputError, match="gaussian or huber model"):
         model.plot("quantiles")
     plt.close("all")
 
