@@ -200,14 +200,13 @@ def test_mistakes_in_prediction_and_leaked_responses_are_refused():
             mistake()
 
 
-def test_only_the_gaussian_family_is_fitted_from_moments():
+def test_moments_serve_no_likelihood_and_chunks_no_cox_model():
     lazy = da.from_array(X, (50, 3))
     for data, options in [
         ((sf.Moments.of(X, ETA),), {"family": "poisson"}),
-        ((lazy, da.from_array(ETA > 0, 50)), {}),
         ((lazy, SURVIVAL), {"family": "cox"}),
     ]:
-        with pytest.raises(sf.InputError, match="rows in memory"):
+        with pytest.raises(sf.InputError, match="needs the rows"):
             sf.fit(*data, **options)
 
 
@@ -275,7 +274,7 @@ def test_separation_is_stated(tmp_path):
 
 
 @each_family
-def test_the_command_is_the_library_and_reads_a_large_file_whole(family, tmp_path, monkeypatch):
+def test_the_command_is_the_library_for_a_large_file_too(family, tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "LARGE_BYTES", 100)
     table(family).write_csv(file := tmp_path / "d.csv")
     fit, saved = (
@@ -296,6 +295,6 @@ def test_the_command_is_the_library_and_reads_a_large_file_whole(family, tmp_pat
     for flags, values in expected.items():
         found = pd.read_csv(io.StringIO(run("predict", saved, file, flags).stdout))
         assert found.to_numpy() == pytest.approx(values.reshape(N, -1))
-    assert "rows in memory" in run(*fit, "--stream").stderr
+    assert ("rows in memory" in run(*fit, "--stream").stderr) == (family == "cox")
     for flags in "--type survival", "--type odds", "--threshold 0.2", "--type linear --times 1":
         assert run("predict", saved, file, flags).exit_code == 2

@@ -14,8 +14,11 @@ from surefit.design.shapes import is_linear, request_of, with_signs
 from surefit.design.table import counted
 from surefit.errors import InputError
 from surefit.families import with_ties
-from surefit.large.moments import dataset_of, is_rowless
+from surefit.large.datasets import dataset_of, is_rowless
+from surefit.large.likelihood import whole_objective
 from surefit.large.plan import Plan
+from surefit.large.sample import Sample
+from surefit.large.shapes import refitted
 from surefit.model import Model, Path
 from surefit.objective.base import Objective
 from surefit.objective.copies import without_copies
@@ -33,7 +36,7 @@ from surefit.options import (
 )
 from surefit.penalties import MCP, Concave, Penalty, as_penalty
 from surefit.results.cautions import with_cautions
-from surefit.results.fit import chosen
+from surefit.results.fit import Fit, chosen
 from surefit.results.shapes import with_shapes
 from surefit.selection.choice import choose
 from surefit.selection.nuisance import with_nuisance
@@ -46,12 +49,14 @@ from surefit.threads import serial_blas
 
 def _dataset(
     X: Any, y: Any, data: DataOptions, path: PathOptions, folds: Any = None, seed: int = 0,
-    criterion: str | None = None,
+    criterion: str | None = None, has_shapes: bool = False,
 ) -> Dataset:  # fmt: skip
     """The data as numbers."""
     as_options(1, None, None, tol=path.tol, max_size=path.max_size)  # before a pass over large data
     if is_rowless(X):
-        return dataset_of(X, Plan(y, checked(data), folds, seed), path.fit_intercept, criterion)
+        return dataset_of(
+            X, Plan(y, checked(data), folds, seed, has_shapes), path.fit_intercept, criterion
+        )
     return prepare(X, y, checked(data), path.fit_intercept, folds)
 
 
@@ -94,6 +99,8 @@ def _objective(
     options, source = options_for(rows.matrix.shape[1])
     is_unpenalized = procedures is not None and all(one.penalty.is_zero for one in procedures)
     objective = with_nuisance(standardize(rows, options, family, outcome), is_unpenalized)
+    if isinstance(dataset, Sample):
+        return whole_objective(dataset, objective), source
     if (weights := without_copies(objective)) is None:
         return objective, source
     merged = reweighted(objective, weights, rows.counts)
@@ -218,21 +225,27 @@ def fit(
         as_tuning(asked),
     )
     has_shapes = not is_linear(allowed := taken(ShapeOptions, options), path)
-    if has_shapes and is_rowless(X):
-        raise InputError(
-            f"terms={allowed.terms!r} needs the rows in memory, not a stream of them or their "
-            "moments. Give a sample of the rows."
-        )
     if formula is None:
-        dataset = _dataset(X, y, data, path, asked.folds, tuning.seed, tuning.criterion.name)
+        dataset = _dataset(
+            X, y, data, path, asked.folds, tuning.seed, tuning.criterion.name, has_shapes
+        )
     else:
         dataset, path = _of_formula(formula, X, y, data, path, asked.folds, allowed)
-    tuning = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
     shapes = request_of(dataset, allowed)
-    objective, source = _objective(dataset, data, with_signs(dataset, path, shapes), procedures)
-    choice = choose(objective, procedures, request, tuning)
-    fitted = chosen(
-        Path(choice.procedure, choice.objective, choice.solution, source), choice, tuning
-    )
-    fitted = with_cautions(fitted, objective, dataset.place)
-    return Model.of(with_shapes(fitted, choice, shapes) if has_shapes else fitted)
+    path = with_signs(dataset, path, shapes)
+
+    def fitted_to(dataset: Dataset, has_shapes: bool) -> Fit:
+        own = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
+        objective, source = _objective(dataset, data, path, procedures)
+        choice = choose(objective, procedures, request, own)
+        fitted = chosen(
+            Path(choice.procedure, choice.objective, choice.solution, source), choice, own
+        )
+        fitted = with_cautions(fitted, objective, dataset.place)
+        return with_shapes(fitted, choice, shapes) if has_shapes else fitted
+
+    if not (has_shapes and isinstance(dataset, Sample)):
+        return Model.of(fitted_to(dataset, has_shapes))
+    if (found := fitted_to(dataset.alone, True)).is_linear:
+        return Model.of(replace(fitted_to(dataset, False), shapes=found.shapes))
+    return Model.of(refitted(found, dataset, shapes))

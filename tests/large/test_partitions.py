@@ -85,8 +85,7 @@ def test_the_index_that_dask_stores_is_no_predictor(tmp_path):
 
 def test_0_and_1_are_classes_only_if_all_partitions_agree():
     frame = pd.DataFrame({"x": np.arange(40.0), "y": np.arange(40) % 2})
-    with pytest.raises(sf.InputError, match="binomial family needs the rows"):
-        sf.fit(dd.from_pandas(frame, 2), "y")
+    assert sf.fit(dd.from_pandas(frame, 2), "y").family == "binomial"
     frame.loc[39, "y"] = 2
     assert sf.fit(dd.from_pandas(frame, 2), "y").family == "gaussian"
 

@@ -14,6 +14,7 @@ from surefit.objective.base import MANY_COLUMNS
 from surefit.options import DataOptions, ShapeOptions, TuningOptions
 from surefit.penalties import as_penalty
 
+MOST_STREAMED = 500  # columns of a likelihood, unasked: a pass takes time as their square
 UNEVEN = " The noise varies with the predictors in the first chunk of the file, so CV was used."
 
 
@@ -61,19 +62,20 @@ class Rule:
         return (asked.criterion, asked.folds, self.mfdr, asked.noise_variance) == (None,) * 4
 
     def needs_rows(self, y: Any, roles: DataOptions, first: Table) -> bool:
-        """Whether a file's first chunk shows work that moments cannot do."""
-        is_wide, criterion = len(first.names) > MANY_COLUMNS, str(self.tuning.criterion).lower()
-        of_rows = roles.clusters or roles.ordered_by or roles.positive_class or not self.is_linear
-        if is_wide or criterion == "loo" or of_rows or not isinstance(y, str):
+        """Whether a file's first chunk shows work that passes cannot do, or would do slowly."""
+        width, asked = len(first.names), self.tuning
+        of_rows = roles.clusters or roles.ordered_by or str(asked.criterion).lower() == "loo"
+        if width > MANY_COLUMNS or of_rows or asked.measure != TuningOptions.measure:
             return True
+        if not isinstance(y, str) or ("," in y and not first.match(y)):  # times, or several
+            return True
+        if width <= MOST_STREAMED:
+            return False
         if family := checked(replace(roles, reference=None)).family:
             return not family.is_quadratic
-        if "," in y and not first.match(y):  # several responses
-            return True
         name = first.find(y)
-        return bool(family_of_column(first, name).n_classes) or is_zero_or_one(
-            numbers_of(first, name)
-        )
+        is_classes = roles.positive_class or family_of_column(first, name).n_classes
+        return bool(is_classes) or is_zero_or_one(numbers_of(first, name))
 
     def fit(self, data: Any, y: Any, penalty: Any, is_uneven: bool, **options: Any) -> Model:
         asked = self.tuning

@@ -159,7 +159,8 @@ def fit(
             reading = sources.reading(
                 [target] if target else [], text, separator, decimal, encoding, sheet, header
             )
-            needs_rows = (lambda _: True) if validate else partial(rule.needs_rows, y, roles)
+            is_refitted = validate or stability
+            needs_rows = (lambda _: True) if is_refitted else partial(rule.needs_rows, y, roles)
             data, table = sources.opened(file, reading, stream, scheduler, step, needs_rows)
             if data is table:
                 step(f"Fitting {len(table):,} rows (the first run also compiles the solver)")

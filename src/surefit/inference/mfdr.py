@@ -13,8 +13,10 @@ from surefit.arrays import Floats, Indices
 from surefit.checks import as_positive
 from surefit.errors import InputError
 from surefit.inference.information import gradient_variances
+from surefit.inference.partitioned import gradient_spreads
 from surefit.objective.base import Objective
 from surefit.objective.kinds import LikelihoodObjective
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.penalties import Penalty, TwoStage
 from surefit.solvers.quadratic import entry_thresholds
 from surefit.solvers.solution import Solution
@@ -117,6 +119,12 @@ def marginal_fdr(objective: Objective, penalty: Penalty, solution: Solution) -> 
     selected = np.count_nonzero(solution.coef[:, penalized], axis=1)
     if isinstance(objective, LikelihoodObjective):
         expected = likelihood_chance_selections(objective, penalty, solution)
+    elif isinstance(objective, PartitionedObjective):
+        counted, sides = _counted(objective)
+        heights = np.outer(solution.lambdas, entry_thresholds(objective, penalty)[counted])
+        expected = (
+            special.ndtr(-heights / gradient_spreads(objective, solution)[:, counted]) @ sides
+        )
     else:
         spreads = gradient_spread(objective, solution)
         expected = chance_selections(objective, penalty, solution.lambdas, spreads)

@@ -12,10 +12,12 @@ from surefit.errors import InputError
 from surefit.inference.classical import Estimates, least_squares_estimates
 from surefit.inference.debias import debiased_estimates
 from surefit.inference.one_step import one_step_estimates
+from surefit.inference.partitioned import partitioned_estimates
 from surefit.inference.pilot import least_squares_pilot, likelihood_pilot
 from surefit.inference.wald import has_rows_enough, wald_estimates
 from surefit.objective.base import Objective
 from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective, with_rows
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.selection.noise import least_squares_fit
 from surefit.threads import serial_blas
 
@@ -163,7 +165,9 @@ def inference(
     level, asked = as_positive("level", level, below=1), _as_columns(columns, objective.p)
     wanted = asked[objective.usable[asked]]
     unpenalized = lam == 0 or not objective.options.factors.any()
-    if isinstance(objective, LikelihoodObjective):
+    if isinstance(objective, PartitionedObjective):
+        found, method = partitioned_estimates(objective, robust), MAXIMUM_LIKELIHOOD
+    elif isinstance(objective, LikelihoodObjective):
         found, method = _likelihood_estimates(objective, wanted, unpenalized, robust)
     else:
         found, method = _gaussian_estimates(objective, coef, df, wanted, unpenalized, robust)
@@ -175,8 +179,9 @@ def inference(
     first = None if np.isnan(se[-1]) else Term(float(intercept), *table[:, -1].tolist())
     center, se, lower, upper, statistic, p_value = table[:, :-1]
     q_value = q_values(p_value, int(objective.usable.sum()))
+    has_scores = isinstance(objective, RowObjective | PartitionedObjective)
     return Inference(
         coef.copy(), center, se, lower, upper, statistic, p_value, q_value, first, level, method,
-        found.df[:-1], float(found.residual_df), robust and isinstance(objective, RowObjective),
+        found.df[:-1], float(found.residual_df), robust and has_scores,
         found.units, found.separating,
     )  # fmt: skip

@@ -1,1 +1,1 @@
-"""Data that is read once, in chunks, and fitted from its moments."""
+"""Data that is read in chunks: once for its moments, and a few times more for a likelihood."""

@@ -27,7 +27,7 @@ from surefit.objective.rows import as_rows, as_table
 from surefit.threads import parallel_map, serial_blas
 
 
-def _fold_rows(
+def fold_rows(
     plan: Plan, table: Table | None, kept: Indices, index: int
 ) -> dict[str, Indices] | None:
     """Each fold's places among the `kept` rows."""
@@ -72,13 +72,12 @@ def _outcomes(y: Floats) -> tuple[int, ...] | None:
     return tuple(map(int, np.unique(y))) if is_zero_or_one(y) else None
 
 
-def _of_array(X: Any, plan: Plan, index: int) -> Accumulator:
+def of_array(X: Any, plan: Plan, index: int) -> Accumulator:
     data = plan.data
-    require_gaussian(data.family or implied_family(plan.y))
     is_void = len(getattr(X, "shape", ())) == 2 and not X.shape[0]
     values = X if is_void else as_table(X)
     n, p = values.shape
-    folds = _fold_rows(plan, None, np.arange(n), index)
+    folds = fold_rows(plan, None, np.arange(n), index)
     parts = _moments_by_fold(values, plan.y, data.weights, data.offset, data.counts, folds)
     names, offset = default_names(p), _offset_name(data.offset)
     outcomes = _outcomes(np.asarray(plan.y, float)) if parts else ()
@@ -100,7 +99,8 @@ def _widest(name: str, profile: Profile | None, may_drop: bool) -> Column:
     return Column(name, unit=profile.notation, has_indicator=has_indicator)
 
 
-def _of_table(table: Table, roles: Roles, plan: Plan, index: int) -> Accumulator:
+def of_table(table: Table, roles: Roles, plan: Plan, index: int) -> tuple[Accumulator, Indices]:
+    """And the rows that it holds."""
     kept, names, rules = roles.kept, roles.predictors, roles.rules
     accumulator = Accumulator(
         tuple(names), (), {}, True, roles.response.names[0], roles.named.get("offset"),
@@ -112,7 +112,8 @@ def _of_table(table: Table, roles: Roles, plan: Plan, index: int) -> Accumulator
     known = plan.known
     while names and len(kept):
         part = table if len(kept) == len(table) else table.take(kept)
-        weights, counts = roles.product(kept, "weights", "counts"), roles.at("counts", kept)
+        weights = roles.product(kept, "weights", "counts", "trials")
+        counts = roles.product(kept, "counts", "trials")
         block = Block.of(part, names, weights)
         profiles = survey(part, names, block, rules, counts, known)
         saved = {name: thinned(profile) for name, profile in profiles.items()}
@@ -137,11 +138,11 @@ def _of_table(table: Table, roles: Roles, plan: Plan, index: int) -> Accumulator
         if not terms:
             break
         offset, y = roles.at("offset", kept), roles.response.values[kept]
-        folds = _fold_rows(plan, table, kept, index)
+        folds = fold_rows(plan, table, kept, index)
         # A mean of 0 may be that of no values, and should not displace another chunk's.
         numbers = {column.name for column in columns if not column.levels}
         means = zip(terms, encoded.means.tolist(), strict=True)
-        return replace(
+        accumulator = replace(
             accumulator,
             terms=tuple(terms),
             parts=_moments_by_fold(
@@ -150,7 +151,8 @@ def _of_table(table: Table, roles: Roles, plan: Plan, index: int) -> Accumulator
             offset=_offset_name(offset, accumulator.offset),
             fills=tuple((term, mean) for term, mean in means if mean and term[0] in numbers),
         )
-    return accumulator
+        break
+    return accumulator, kept
 
 
 @serial_blas()
@@ -158,9 +160,10 @@ def accumulate(X: Any, plan: Plan, index: int = 0) -> Accumulator:
     """Of an array or a table in memory. `index`, its place among the chunks, varies the folds."""
     table, data = as_named_columns(X, plan.y, plan.data)
     if table is None:
-        return _of_array(X, plan, index)
+        require_gaussian(data.family or implied_family(plan.y))
+        return of_array(X, plan, index)
     if data.family is None and plan.y is not None:  # one chunk cannot tell 0 and 1 from counts
         require_gaussian(family_of_column(*located(table, "y", plan.y, as_labels=True)))
     roles = assign_roles(table, plan.y, replace(data, family=Gaussian()), plan.folds)
     require_gaussian(roles.response.family)
-    return _of_table(table, roles, plan, index)
+    return of_table(table, roles, plan, index)[0]

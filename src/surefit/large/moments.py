@@ -1,7 +1,7 @@
 """`Moments`: all that a Gaussian fit needs to know of any number of rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from os import PathLike
@@ -13,26 +13,21 @@ from surefit.arrays import Floats
 from surefit.checks import as_count, as_numbers, as_vector, require_finite
 from surefit.design.dataset import Dataset
 from surefit.design.learning import ERROR
-from surefit.design.response import is_pair_of_names, is_structured
 from surefit.design.roles import checked
 from surefit.design.table import default_names, require_distinct
 from surefit.errors import InputError
-from surefit.families import Binomial, Cox, Gaussian
+from surefit.families import Gaussian
 from surefit.large import saved
 from surefit.large.accumulator import NO_FOLD, Accumulator
 from surefit.large.chunk import accumulate
 from surefit.large.design import finished, require_readable
 from surefit.large.partitions import DaskStream, is_dask
-from surefit.large.plan import Plan, require_gaussian, require_room
-from surefit.large.streams import Stream
+from surefit.large.plan import Plan, require_room
 from surefit.objective.moments import SampleMoments
 from surefit.options import DataOptions, declared, takes
-from surefit.selection.constants import FOLDS
 
 # Correlations may be asymmetric, or have a negative eigenvalue, by this much rounding.
 ROUNDING = 1e-8
-EVEN_NOISE = "Fitted from moments, which take the noise to be even across rows."
-OWN_FOLDS = "Folds were drawn chunk by chunk, and differ from those of a fit in memory."
 # The options that `Moments.of` applies to rows.
 OF_ROWS = ("weights", "offset", "counts", "missing", "drop", "categorical", "date_order")
 
@@ -99,8 +94,10 @@ class Moments:
         ('city[Rome]',)
         """
         data = checked(DataOptions(family=Gaussian(), **options))
-        plan = _checked(Plan(y, data, folds, as_count("seed", seed, 0)))
-        accumulator = DaskStream(X).accumulate(plan) if is_dask(X) else accumulate(X, plan)
+        plan = Plan(y, data, folds, as_count("seed", seed, 0)).checked()
+        accumulator = (
+            DaskStream(X).survey(plan)[0].accumulator if is_dask(X) else accumulate(X, plan)
+        )
         require_readable(accumulator)
         return cls(accumulator)
 
@@ -242,25 +239,7 @@ def _as_covariance(given: Any) -> Floats:
     return np.asarray((matrix + matrix.T) / 2)
 
 
-def _checked(plan: Plan) -> Plan:
-    if isinstance(plan.folds, Integral):
-        require_room(0, as_count("folds", plan.folds, 2))
-    elif hasattr(plan.folds, "get_n_splits") or (
-        plan.folds is not None and not hasattr(plan.folds, "__len__")
-    ):
-        raise InputError(
-            "A splitter needs the rows in memory. Give folds as a count, a column's name, or a "
-            "label for each row."
-        )
-    return plan
-
-
-def is_rowless(X: Any) -> bool:
-    """Whether X is fitted from moments."""
-    return isinstance(X, Moments | Stream) or is_dask(X)
-
-
-def _given_accumulator(moments: Moments, plan: Plan, is_cv: bool) -> Accumulator:
+def given_accumulator(moments: Moments, plan: Plan, is_cv: bool) -> Accumulator:
     given = {name: getattr(plan.data, name) for name in OF_ROWS} | plan.vectors
     if isinstance(plan.folds, Integral):
         del given["folds"]
@@ -279,36 +258,3 @@ def _given_accumulator(moments: Moments, plan: Plan, is_cv: bool) -> Accumulator
     if plan.folds not in (None, held := len(moments._accumulator.parts)):
         raise InputError(f"These moments hold {held} folds, not {plan.folds}. Leave folds out.")
     return moments._accumulator
-
-
-def dataset_of(X: Any, plan: Plan, has_intercept: bool, criterion: str | None = None) -> Dataset:
-    """The dataset of moments, a stream or a Dask collection. Its folds are moments too."""
-    data = plan.data
-    is_survival = data.strata is not None or is_pair_of_names(plan.y) or is_structured(plan.y)
-    require_gaussian(Cox() if is_survival else data.family)
-    require_gaussian(None if data.positive_class is None else Binomial())
-    for name in [name for name in ("clusters", "ordered_by") if getattr(data, name) is not None]:
-        raise InputError(f"{name} needs the rows in memory, and this fit keeps only their moments.")
-    if criterion == "loo":
-        raise InputError(
-            "Leave-one-out needs the rows in memory, and this fit keeps only their moments. "
-            "Use the criterion 'gcv', which approximates it, or 'cv'."
-        )
-    is_cv, file = criterion == "cv", None
-    if isinstance(X, Moments):
-        accumulator = _given_accumulator(X, plan, is_cv)
-    else:
-        if is_cv and plan.folds is None:
-            plan = replace(plan, folds=FOLDS)
-        stream = X if isinstance(X, Stream) else DaskStream(X)
-        accumulator, file = stream.accumulate(_checked(plan)), stream.name
-        require_gaussian(Binomial() if data.family is None and accumulator.is_binary else None)
-    dataset, folds = finished(accumulator, has_intercept, data.reference, file)
-    if is_cv and len(folds) < 2:
-        raise InputError("All rows of positive weight are in one fold. Give at least two folds.")
-    notes = dataset.source.notes
-    if not is_cv:
-        notes += (EVEN_NOISE,)
-    elif isinstance(plan.folds, Integral) and not isinstance(X, Moments):
-        notes += (OWN_FOLDS,)
-    return replace(dataset, source=replace(dataset.source, notes=notes), folds=folds)

@@ -1,9 +1,10 @@
 """A pass over a Dask array or data frame, on whichever scheduler Dask is set to use."""
 
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import reduce
-from numbers import Integral
+from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -12,12 +13,10 @@ import numpy as np
 from surefit.design.table import as_frame
 from surefit.design.vectors import matching_rows
 from surefit.errors import InputError
-from surefit.large.accumulator import Accumulator
-from surefit.large.chunk import accumulate
 from surefit.large.plan import Plan, require_room
-from surefit.large.streams import Stream
+from surefit.large.streams import OfChunk, Result, Stream
 
-FAN_IN = 4  # accumulators merged by one task
+FAN_IN = 4  # results merged by one task
 
 
 def is_dask(values: Any) -> bool:
@@ -28,21 +27,28 @@ def is_dask(values: Any) -> bool:
 class _Task:
     """Not a container that Dask would search for further tasks."""
 
+    function: OfChunk[Any]
     plan: Plan
     roles: tuple[str, ...]  # the fields of the plan that come with each chunk
+    share: float
 
-    def __call__(self, index: int, X: Any, *vectors: Any) -> Accumulator:
+    def __call__(self, index: int, X: Any, *vectors: Any) -> Any:
         plan = self.plan.with_vectors(dict(zip(self.roles, vectors, strict=True)))
         if (table := as_frame(X)) is not None:
             X = replace(table, file=f"partition {index}")
         try:
-            return accumulate(X, plan, index)
+            return self.function(X, plan, index, self.share)
         except InputError as error:
             raise InputError(f"In partition {index} of X: {error}") from None
 
 
-def _merged(*accumulators: Accumulator) -> Accumulator:
-    return reduce(Accumulator.merged, accumulators)
+def _run(task: _Task, *arguments: Any) -> Any:
+    """The task is a node of its own, so that it is sent once to each worker."""
+    return task(*arguments)
+
+
+def _merged(merge: Callable[[Result, Result], Result], *results: Result) -> Result:
+    return reduce(merge, results)
 
 
 def _blocks(values: Any) -> list[Any]:
@@ -118,8 +124,17 @@ def _cut_like(X: Any, role: str, values: Any) -> list[Any]:
 @dataclass
 class DaskStream(Stream):
     X: Any
+    # By role: a vector, and its blocks. Cutting it may take a pass, so it is done once.
+    _cut: dict[str, tuple[Any, list[Any]]] = field(default_factory=dict)
 
-    def one_pass(self, plan: Plan) -> Accumulator:
+    def _blocks_of(self, role: str, values: Any) -> list[Any]:
+        if role not in self._cut or self._cut[role][0] is not values:
+            self._cut[role] = values, _cut_like(self.X, role, values)
+        return self._cut[role][1]
+
+    def reduce(
+        self, function: OfChunk[Result], merge: Callable[[Result, Result], Result], plan: Plan
+    ) -> Result:
         from dask import delayed
 
         X = self.X
@@ -132,14 +147,16 @@ class DaskStream(Stream):
         others += 0 if drop is None else np.size(drop)
         require_room(X.shape[1] - others, plan.fold_count)
         vectors = {
-            role: _cut_like(X, role, values)
+            role: self._blocks_of(role, values)
             for role, values in given.items()
-            if not (values is None or isinstance(values, str | Integral))
+            if not (values is None or isinstance(values, str | Real))
         }
-        task = delayed(_Task(plan.with_vectors(dict.fromkeys(vectors)), tuple(vectors)).__call__)
-        chunks = zip(_blocks(X), *vectors.values(), strict=True)
-        level = [task(index, *chunk) for index, chunk in enumerate(chunks)]
+        blocks, bare = _blocks(X), plan.with_vectors(dict.fromkeys(vectors))
+        task = delayed(_Task(function, bare, tuple(vectors), 1 / len(blocks)), traverse=False)
+        chunks = zip(blocks, *vectors.values(), strict=True)
+        level = [delayed(_run)(task, index, *chunk) for index, chunk in enumerate(chunks)]
         while len(level) > 1:
-            level = [delayed(_merged)(*level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
-        accumulator: Accumulator = level[0].compute()
-        return accumulator
+            groups = (level[k : k + FAN_IN] for k in range(0, len(level), FAN_IN))
+            level = [delayed(_merged)(merge, *group) for group in groups]
+        found: Result = level[0].compute()
+        return found

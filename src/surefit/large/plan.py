@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any
 
+from surefit.checks import as_count
 from surefit.design.profile import Profile
+from surefit.design.roles import NUMERIC_ROLES
 from surefit.design.table import option
 from surefit.errors import InputError, require_memory
 from surefit.families import Family
@@ -23,6 +25,7 @@ class Plan:
     data: DataOptions
     folds: Any = None
     seed: int = 0
+    has_shapes: bool = False  # curves are to be sought, on a sample
     # What one chunk cannot know, as learnt from an earlier pass:
     known: dict[str, Profile] = field(default_factory=dict)  # how to read these columns
     needed: tuple[str, ...] = ()  # columns to encode, however like names their labels look
@@ -31,13 +34,25 @@ class Plan:
     @property
     def vectors(self) -> dict[str, Any]:
         """The arguments that may hold a value for each row."""
-        options = {role: getattr(self.data, role) for role in ("weights", "offset", "counts")}
+        options = {role: getattr(self.data, role) for role in NUMERIC_ROLES}
         return {"y": self.y, **options, "folds": self.folds}
 
     def with_vectors(self, given: dict[str, Any]) -> "Plan":
         options = self.vectors | given
         y, folds = options.pop("y"), options.pop("folds")
         return replace(self, y=y, data=replace(self.data, **options), folds=folds)
+
+    def checked(self) -> "Plan":
+        if isinstance(self.folds, Integral):
+            require_room(0, as_count("folds", self.folds, 2))
+        elif hasattr(self.folds, "get_n_splits") or (
+            self.folds is not None and not hasattr(self.folds, "__len__")
+        ):
+            raise InputError(
+                "A splitter needs the rows in memory. Give folds as a count, a column's name, or a "
+                "label for each row."
+            )
+        return self
 
     @property
     def fold_count(self) -> int:
@@ -48,9 +63,9 @@ class Plan:
 def require_gaussian(family: Family | None) -> None:
     if family is not None and not family.is_quadratic:
         raise InputError(
-            f"The {family.name} family needs the rows in memory: moments, Dask collections and "
-            f"streamed files serve only {option('family', 'gaussian')}. Give one file, frame "
-            "or array, which may be a memory map."
+            f"The {family.name} family needs the rows, and moments serve only "
+            f"{option('family', 'gaussian')}. Give `fit` the rows themselves, which may be a Dask "
+            "collection or a memory map."
         )
 
 

@@ -12,14 +12,15 @@ from typing import Any, TypeVar
 from surefit.design.profile import LABELS
 from surefit.design.table import Table
 from surefit.errors import InputError, needing
-from surefit.io.chunks import chunks_of
+from surefit.io.chunks import Chunk, chunks_of
 from surefit.io.reading import Reading
-from surefit.large.accumulator import Accumulator
-from surefit.large.chunk import accumulate
 from surefit.large.design import revised
+from surefit.large.parts import Survey, survey
 from surefit.large.plan import Plan
 
 Result = TypeVar("Result")
+# Of a chunk, the plan with that chunk's vectors, its index, and about its share of the rows.
+OfChunk = Callable[[Any, Plan, int, float], Result]
 
 PATIENCE = 10  # seconds, for the scheduler to answer
 TASKS_PER_THREAD = 2  # in flight: enough that no worker waits, and no more results pile up
@@ -29,16 +30,19 @@ class Stream(ABC):
     name: str | None = None
 
     @abstractmethod
-    def one_pass(self, plan: Plan) -> Accumulator:
-        """The merged accumulators of all chunks."""
+    def reduce(
+        self, function: OfChunk[Result], merge: Callable[[Result, Result], Result], plan: Plan
+    ) -> Result:
+        """One pass. The results of all chunks are merged in their order."""
 
-    def accumulate(self, plan: Plan) -> Accumulator:
-        """One pass; and another if chunks took a column for what, over all rows, it is not."""
-        accumulator = self.one_pass(plan)
+    def survey(self, plan: Plan) -> tuple[Survey, Plan]:
+        """One pass; and another if chunks took a column for what, over all rows, it is not. Later
+        passes are to follow the plan that is returned."""
+        found = self.reduce(survey, Survey.merged, plan)
         for _ in range(2):  # one may settle how columns are read, and one which are used
-            if (again := revised(accumulator, plan)) is not None:
-                plan, accumulator = again, self.one_pass(again)
-        return accumulator
+            if (again := revised(found.accumulator, plan)) is not None:
+                plan, found = again, self.reduce(survey, Survey.merged, again)
+        return found, plan
 
 
 def _connect(address: str) -> Any:
@@ -67,13 +71,25 @@ def _run_on(address: str, tasks: Iterable[Callable[[], Result]]) -> Generator[Re
 
 
 def _apply(
-    function: Callable[[Table, int], Result], read: Callable[[], Table], index: int, done: float
+    function: Callable[[Table, int, float], Result], chunk: Chunk, index: int, before: float
 ) -> tuple[Result, float]:
-    return function(read(), index), done
+    return function(chunk.read(), index, chunk.done - before), chunk.done
 
 
-def _accumulator(plan: Plan, table: Table, index: int) -> Accumulator:
-    return accumulate(table, plan, index)
+def _of_table(
+    function: Callable[[Table, int], Result], table: Table, index: int, _: float
+) -> Result:
+    return function(table, index)
+
+
+def _planned(
+    function: OfChunk[Result], plan: Plan, table: Table, index: int, share: float
+) -> Result:
+    return function(table, plan, index, share)
+
+
+def _silent(step: str, done: float | None) -> None:
+    pass
 
 
 @dataclass
@@ -81,7 +97,8 @@ class FileStream(Stream):
     path: Path  # of a file or a folder
     reading: Reading
     scheduler: str | None = None
-    report: Callable[[str, float | None], None] = lambda step, done: None
+    report: Callable[[str, float | None], None] = _silent
+    passes: int = 0  # made so far
 
     def __post_init__(self) -> None:
         self.name = self.path.resolve().name if self.path.is_dir() else self.path.name
@@ -89,27 +106,37 @@ class FileStream(Stream):
     def first(self) -> Table:
         return next(chunks_of(self.path, self.reading)).read()
 
-    def map(self, function: Callable[[Table, int], Result]) -> Iterator[Result]:
-        """`function` of each chunk and its index, in order."""
-        tasks = (
-            partial(_apply, function, read, index, done)
-            for index, (read, done) in enumerate(chunks_of(self.path, self.reading))
-        )
+    def _tasks(
+        self, function: Callable[[Table, int, float], Result]
+    ) -> Iterator[Callable[[], tuple[Result, float]]]:
+        before = 0.0
+        for index, chunk in enumerate(chunks_of(self.path, self.reading)):
+            yield partial(_apply, function, chunk, index, before)
+            before = chunk.done
+
+    def _results(self, function: Callable[[Table, int, float], Result]) -> Iterator[Result]:
         results: Generator[tuple[Result, float]]
         if self.scheduler is None:
-            results = (task() for task in tasks)
+            results = (task() for task in self._tasks(function))
         else:
-            results = _run_on(self.scheduler, tasks)
+            results = _run_on(self.scheduler, self._tasks(function))
         with closing(results):
             for result, done in results:
-                self.report("Reading", done)
+                self.report(f"Pass {self.passes}" if self.passes > 1 else "Reading", done)
                 yield result
 
-    def one_pass(self, plan: Plan) -> Accumulator:
+    def map(self, function: Callable[[Table, int], Result]) -> Iterator[Result]:
+        """`function` of each chunk and its index, in order."""
+        return self._results(partial(_of_table, function))
+
+    def reduce(
+        self, function: OfChunk[Result], merge: Callable[[Result, Result], Result], plan: Plan
+    ) -> Result:
+        self.passes += 1
         text = [name for name, profile in plan.known.items() if profile.kind == LABELS]
         reading = replace(self.reading, text=[*self.reading.text, *text])
-        accumulator = reduce(
-            Accumulator.merged, replace(self, reading=reading).map(partial(_accumulator, plan))
+        found = reduce(
+            merge, replace(self, reading=reading)._results(partial(_planned, function, plan))
         )
         self.report("Fitting", None)
-        return accumulator
+        return found

@@ -199,7 +199,7 @@ def with_rows(objective: Objective, purpose: str, way_out: str = "") -> RowObjec
     """The objective, or an error that says that `purpose` needs its rows."""
     if not isinstance(objective, RowObjective):
         raise InputError(
-            f"{purpose} needs the rows, and only moments were given. {way_out}".strip()
+            f"{purpose} needs the rows in memory, and this fit keeps only sums. {way_out}".strip()
         )
     return objective
 

@@ -18,6 +18,7 @@ from surefit.report.extras import evidence_of, extras
 from surefit.report.listings import LONGEST_NAME, Listing, Row, listing, probability
 from surefit.results.evidence import Evidence
 from surefit.results.fit import Fit
+from surefit.results.sampled import Sampled
 from surefit.results.tables import Intervals, PredictorTable
 
 NOTEBOOK_TERMS = 10
@@ -73,11 +74,13 @@ def _kinds(model: Fit) -> list[str]:
     path, curve = model.path, model.curve
     has_path = path is not None and len(path) > 1
     has_rows = model.assessment is not None and isinstance(model.assessment.objective, RowObjective)
+    is_held_out = has_rows or isinstance(model.assessment, Sampled)
     possible = {
         "coefficients": has_path,
         "risk": has_path if curve is None else len(curve.lambdas) > 1,
         "residuals": has_rows,
-        **dict.fromkeys(model.distribution.plots, has_rows and not model.is_empty),
+        **dict.fromkeys(model.distribution.plots, is_held_out and not model.is_empty),
+        "quantiles": has_rows and not model.is_empty and "quantiles" in model.distribution.plots,
     }
     return [kind for kind, is_possible in possible.items() if is_possible]
 

@@ -17,12 +17,14 @@ from surefit.inference.stability import stability
 from surefit.inference.table import inference
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, require_one_output
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.objective.rows import Rows
 from surefit.penalties import SavedPenalty
 from surefit.performance.estimates import Performance, from_training_error
 from surefit.results.figures import Assessment, Figures, stamp_of
 from surefit.results.path import SolvedPath
 from surefit.results.predictor import Predictor
+from surefit.results.sampled import Sampled
 from surefit.results.tables import Frequencies, Intervals, intervals_table, positions_of
 from surefit.results.terms import term_sizes
 from surefit.selection.choice import Choice
@@ -140,8 +142,8 @@ class Fit(Predictor):
         """`assessment`, or an error that says that `purpose` needs the training data."""
         if self.assessment is None:
             raise InputError(
-                f"{purpose} needs the training data, which a loaded model does not hold. Use the "
-                "model that `fit` returned."
+                f"{purpose} needs the training data, which a loaded model does not hold, nor one "
+                "with curves that was fitted in passes. Use one that `fit` made of rows in memory."
             )
         if self.assessment.stamp:
             self.assessment.rows(purpose)
@@ -269,7 +271,8 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
     noise = noise_of(objective, tuning.noise_variance)
     coef, intercept = unscaled(objective, point)
     coef, df = path.widened(coef[0]), float(spent.df[0])
-    assessment = Assessment(
+    kind: Any = Sampled if isinstance(objective, PartitionedObjective) else Assessment
+    assessment = kind(
         objective, path.procedure, path.solution[: index + 1], coef.copy(), df, tuning,
         stamp_of(objective),
     )  # fmt: skip
@@ -312,6 +315,8 @@ def fit_at(path: SolvedPath, index: int, tuning: Tuning) -> Fit:
         path=path,
         assessment=assessment,
     )
+    if isinstance(objective, PartitionedObjective) and not fit.outputs:
+        return replace(fit, y_total=objective.scatter.y_total)
     if not isinstance(objective, RowObjective):
         return fit
     rows, has_baseline = objective.rows, not objective.family.has_intercept

@@ -86,7 +86,7 @@ class Shaped(Searched):
         return search(objective, self.request, *given).held
 
 
-def _centred(objective: RowObjective, model: Sum) -> Sum:
+def centred(objective: RowObjective, model: Sum) -> Sum:
     """Each table has mean 0 over the rows, and knows its size."""
     weights, tables, intercept = objective.loss.weights, [], model.intercept
     cells = cells_in(objective.rows.matrix)
@@ -110,7 +110,7 @@ def with_shapes(linear: Fit, choice: Choice, request: Request) -> Fit:
     kept |= {"request": request, "choose": choice.again}
     if found.model is None:
         return replace(linear, shapes=shapes, assessment=Searched(**kept))
-    model, family, held = _centred(objective, found.model), objective.family, found.held
+    model, family, held = centred(objective, found.model), objective.family, found.held
     df, used = model.df + objective.intercept_df, model.coef != 0
     used[..., [j for table in model.tables for axis in table.axes for j in axis.columns]] = True
     assessment = Shaped(**kept | {"coef": model.coef.copy(), "df": df}, model=model, held=held)

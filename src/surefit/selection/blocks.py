@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from surefit.arrays import Flags, Floats, Indices
 from surefit.errors import require_memory
@@ -11,6 +11,7 @@ from surefit.linalg.factor import inverse_root
 from surefit.objective.base import Objective
 from surefit.objective.blocks import blocks_of
 from surefit.objective.kinds import LikelihoodObjective
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.penalties import Penalty
 from surefit.solvers.block_descent import group_terms, penalty_derivatives
 from surefit.solvers.solution import Solution
@@ -45,6 +46,16 @@ def _hessians(objective: Objective, solution: Solution, flags: Flags) -> Iterato
     places = [np.flatnonzero(np.repeat(one[used], blocks.ranks[used])) for one in flags]
     if not len(used):
         yield from np.empty((len(flags), 0, 0))
+    elif isinstance(objective, PartitionedObjective):
+        slopes, each = (
+            objective.slopes(solution.columns, solution.coef),
+            sparse.eye_array(objective.passes.rank),
+        )
+        for one, is_active in zip(slopes, flags, strict=True):
+            basis = sparse.kron(
+                blocks.basis[blocks.coordinates(np.flatnonzero(is_active))], each, "csr"
+            )
+            yield basis @ (basis @ objective.hessian_near(one)).T
     elif isinstance(objective, LikelihoodObjective):
         columns, basis = blocks.part(used)
         values = basis @ objective.unweighted.columns(columns)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from surefit.errors import InputError
 from surefit.objective.base import Objective
 from surefit.objective.kinds import (
     GramObjective,
-    LikelihoodObjective,
     RowObjective,
     is_dependent,
     with_structure,
 )
+from surefit.objective.partitioned import PartitionedObjective
+from surefit.penalties import Lasso
 from surefit.selection.comparison import (
     Candidate,
     Entry,
@@ -28,7 +30,7 @@ from surefit.selection.constants import (
     MODEL_ERROR_SHARE,
     STRETCH,
 )
-from surefit.selection.criteria import SURE, Criterion, CrossValidation
+from surefit.selection.criteria import SURE, Criterion, CrossValidation, DfCriterion
 from surefit.selection.curves import Curve, curve_of_scores, on_customary_scale
 from surefit.selection.dependence import follows_row_order, twins
 from surefit.selection.estimators import (
@@ -38,9 +40,10 @@ from surefit.selection.estimators import (
     estimator_for,
     has_formula,
 )
-from surefit.selection.local import pilot_model, quadratic_model
-from surefit.selection.noise import noise_level, noise_of, pilot_at
+from surefit.selection.local import expansion_at, pilot_model
+from surefit.selection.noise import noise_level, noise_of
 from surefit.selection.outliers import one_row_columns
+from surefit.selection.partitioned import model_folds
 from surefit.selection.scores import Scores
 from surefit.selection.search import Scan, pick, scan
 from surefit.selection.tuning import Tuning, doubt_about_sure, suited
@@ -76,6 +79,8 @@ class Search:
         """`solved` is the path of the only procedure, if that is at hand."""
         objective = self._prepared(objective)
         tuning, choice = suited(objective, self.tuning), None
+        if isinstance(objective, PartitionedObjective):
+            return self._in_passes(objective, tuning, solved)
         doubt = doubt_about_sure(objective, tuning) if tuning.is_default else ""
         if isinstance(tuning.criterion, SURE) and (model := pilot_model(objective)):
             choice = self._by_model(objective, model, tuning, solved)
@@ -88,6 +93,26 @@ class Search:
         if doubt and tuning.is_default:
             choice = replace(choice, reason=f"{choice.reason} {doubt}, so CV was used.".strip())
         return _with_order(choice)
+
+    def _in_passes(
+        self, objective: PartitionedObjective, tuning: Tuning, solved: Solution | None
+    ) -> Choice:
+        """Every criterion goes by the quadratic model. Failing that, only closed forms are left."""
+        if isinstance(tuning.criterion, CrossValidation):
+            tuning = replace(tuning, folds=model_folds(objective, tuning.folds, tuning.seed))
+        model = pilot_model(objective)
+        if model and (choice := self._by_model(objective, model, tuning, solved)):
+            return choice
+        procedures = self.procedures or [Procedure(Lasso())]
+        is_smooth = all(has_formula(objective, one, 0.0) for one in procedures)
+        if not (is_smooth and isinstance(tuning.criterion, DfCriterion)):
+            raise InputError(
+                "The loss is too far from quadratic to make this choice without the rows in "
+                "memory, as when classes are all but separated. Use the lasso or ridge, and SURE."
+            )
+        choice = replace(self, procedures=procedures)._directly(objective, tuning, solved)
+        why = "The loss is too far from quadratic to compare penalties, so the lasso was used."
+        return choice if self.procedures else replace(choice, reason=why)
 
     def _prepared(self, objective: Objective) -> Objective:
         if self.procedures is None and len(lone := one_row_columns(objective)):
@@ -193,9 +218,7 @@ class Search:
             count = min(len(solution), len(own))
             if count <= place:
                 return None
-            assert isinstance(objective, LikelihoodObjective)
-            winner = pilot_at(objective, solution[place : place + 1])
-            information = objective.n * winner.fit.curvature.sum()
+            information, expanded = expansion_at(objective, solution[place : place + 1])
             if (
                 not objective.family.has_dispersion
                 and information < INFORMATION_PER_DF * best.scores.df[place]
@@ -213,7 +236,7 @@ class Search:
                 )
                 table = _table(objective, tuning, entries, empty, verdict)
                 return self._choice(objective, estimator, best, solution, table, verdict, tuning)
-            model = quadratic_model(objective, winner)
+            model = expanded()
         return None
 
     def _choice(

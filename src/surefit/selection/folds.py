@@ -144,8 +144,10 @@ def _from_moments(objective: Objective, parts: list[SampleMoments]) -> list[Fold
 def make_folds(
     objective: Objective, folds: Any, seed: int, kept: Indices | None = None
 ) -> list[Fold]:
-    """`folds` is what `splits` takes, or the moments of each fold. The rows `kept` are never held
-    out."""
+    """`folds` is what `splits` takes, the moments of each fold, or the folds themselves. The rows
+    `kept` are never held out."""
+    if isinstance(folds, list) and folds and isinstance(folds[0], Fold):
+        return folds
     if isinstance(folds, list) and len(folds) > 1 and isinstance(folds[0], SampleMoments):
         return _from_moments(objective, folds)
     objective = with_rows(objective, "Cross-validation", "Use SURE.")

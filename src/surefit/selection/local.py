@@ -4,6 +4,7 @@ Near the fit b0 the mean deviance is D - 2 g'(b - b0) + (b - b0)'H(b - b0), and 
 noise of covariance H / n times the dispersion. That is least squares with G = H.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,8 +15,10 @@ from surefit.families.loss import Evaluation
 from surefit.linalg.factor import DEPENDENT
 from surefit.objective.base import Objective, once_per_objective
 from surefit.objective.kinds import GramObjective, LikelihoodObjective, is_dependent
-from surefit.selection.noise import Pilot, is_plentiful, pilot_fit
+from surefit.objective.partitioned import PartitionedObjective, Point
+from surefit.selection.noise import Pilot, is_plentiful, pilot_at, pilot_fit
 from surefit.solvers.irls import IrlsSet
+from surefit.solvers.solution import Solution
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class KnownVariance(Gaussian):
 
     known_noise: float = 1.0
     has_dispersion = False
+
+
+def _noise_family(objective: Objective) -> Gaussian:
+    return KnownVariance(known) if (known := objective.family.known_noise) else Gaussian()
 
 
 def _hessian(objective: LikelihoodObjective, at: Evaluation) -> tuple[Floats, Floats]:
@@ -45,7 +52,7 @@ def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjecti
     hessian *= np.outer(seen, seen)
     linear = (gradient + hessian @ about.coef) * seen
     return GramObjective(
-        family=KnownVariance(known) if (known := objective.family.known_noise) else Gaussian(),
+        family=_noise_family(objective),
         options=replace(objective.options, fit_intercept=bool(objective.intercept_df)),
         n=objective.n,
         mean_weight=1.0,
@@ -62,9 +69,31 @@ def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjecti
     )
 
 
+def _partitioned_model(objective: PartitionedObjective, about: Point) -> GramObjective:
+    model = objective.least_squares(objective.passes.model(about, about.scatter.information))
+    return replace(model, family=_noise_family(objective))
+
+
+def expansion_at(
+    objective: Objective, point: Solution
+) -> tuple[float, Callable[[], GramObjective]]:
+    """The information in all rows at one solution, and the means to form the model about it."""
+    if isinstance(objective, PartitionedObjective):
+        place = objective.place_of(objective.slopes(point.columns, point.coef)[0])
+        curvature = objective.passes.hessian_near(place).diagonal()[-objective.passes.rank :].sum()
+        return objective.n * curvature, lambda: _partitioned_model(
+            objective, objective.passes.at(place[None], [0])[0]
+        )
+    assert isinstance(objective, LikelihoodObjective)
+    about = pilot_at(objective, point)
+    return objective.n * about.fit.curvature.sum(), lambda: quadratic_model(objective, about)
+
+
 @once_per_objective
 def pilot_model(objective: Objective) -> GramObjective | None:
     """The model about the pilot fit, for a likelihood whose rows are plentiful and alike."""
+    if isinstance(objective, PartitionedObjective):
+        return _partitioned_model(objective, objective.pilot)
     if not isinstance(objective, LikelihoodObjective) or is_dependent(objective):
         return None
     if objective.family.n_outputs > 1:

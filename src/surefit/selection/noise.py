@@ -25,6 +25,7 @@ from surefit.objective.kinds import (
     LikelihoodObjective,
     RowObjective,
 )
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.objective.rows import as_options
 from surefit.objective.standardize import standardize
 from surefit.penalties import MCP, Lasso, Penalty, Ridge
@@ -340,10 +341,28 @@ def _dispersion(objective: LikelihoodObjective) -> Noise:
     return Noise(max(found, least, floor), "Pearson's dispersion")
 
 
+def _partitioned_noise(objective: PartitionedObjective) -> Noise:
+    """The same from sums. Uneven weights make the gradient vary more than the family says."""
+    family, scatter, n = objective.family, objective.scatter, objective.n
+    if not family.has_dispersion:
+        is_even = abs(n * scatter.share - 1) < 1e-9
+        return (
+            Noise(1.0, "fixed by the family")
+            if is_even
+            else Noise(n * scatter.share, "the weights")
+        )
+    left = max(1 - (np.count_nonzero(objective.diagonal) + objective.intercept_df) / n, LEAST_LEFT)
+    least = family.least_dispersion * (not scatter.fractions) / max(objective.mean_weight, 1)
+    floor = 1e-14 * (family.known_noise or objective.null_error)
+    return Noise(max(scatter.pearson / left, least, floor), "Pearson's dispersion")
+
+
 def noise_of(objective: Objective, given: float | None) -> Noise:
     """`given` is the variance, or the dispersion, for a row of weight 1."""
     if given is not None:
         return Noise(given / objective.mean_weight, "given")
+    if isinstance(objective, PartitionedObjective):
+        return _partitioned_noise(objective)
     return (
         _dispersion(objective)
         if isinstance(objective, LikelihoodObjective)

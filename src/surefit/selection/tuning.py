@@ -8,6 +8,7 @@ from surefit.errors import InputError
 from surefit.families.measures import DEVIANCE
 from surefit.objective.base import Objective
 from surefit.objective.kinds import is_dependent
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.options import TuningOptions
 from surefit.selection.constants import FOLDS
 from surefit.selection.criteria import SURE, Criterion, CrossValidation, as_criterion
@@ -49,7 +50,7 @@ def as_tuning(asked: TuningOptions) -> Tuning:
 
 def doubt_about_sure(objective: Objective, tuning: Tuning) -> str:
     """Why SURE cannot be trusted to choose here, as the start of a sentence; empty if it can."""
-    if tuning.noise_variance is not None:
+    if tuning.noise_variance is not None or isinstance(objective, PartitionedObjective):
         return ""
     if is_dependent(objective):
         return "The rows are not independent"

@@ -9,8 +9,11 @@ from surefit.arrays import Floats
 from surefit.checks import as_count, as_numbers, as_positive, require_finite
 from surefit.errors import InputError
 from surefit.objective.base import Objective
+from surefit.objective.blocks import blocks_of
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.penalties import Penalty
 from surefit.solvers.block_track import entry_lambda
+from surefit.solvers.partitioned import unpenalized_gradient
 from surefit.solvers.quadratic import LEAST_PULL, entry_thresholds
 from surefit.solvers.ridge import has_spectrum, spectrum
 from surefit.solvers.track import Track, advance
@@ -67,6 +70,8 @@ def null_gradient(objective: Objective, penalty: Penalty) -> Floats:
     screened = objective.usable & (threshold > 0)
     if not len(objective.unpenalized) or not screened.any():
         return objective.linear
+    if isinstance(objective, PartitionedObjective):
+        return np.asarray(unpenalized_gradient(objective)[0])
     beyond_all = 2 * np.max(
         np.sqrt(objective.total * objective.diagonal[screened]) / threshold[screened]
     )
@@ -86,6 +91,9 @@ def largest_lambda(objective: Objective, penalty: Penalty) -> float:
 
     If every lambda is such, it is one in the units of y.
     """
+    if objective.has_blocks and isinstance(objective, PartitionedObjective):
+        entries = blocks_of(objective).entries(unpenalized_gradient(objective)[None])
+        return float(entries.max(initial=0) or 1.0) / penalty.l1_ratio
     if objective.has_blocks:
         return entry_lambda(objective) / penalty.l1_ratio
     threshold, gradient = entry_thresholds(objective, penalty), null_gradient(objective, penalty)
@@ -152,9 +160,12 @@ def route(
 ) -> Floats:
     """`lambdas`, with the default grid's points filled into any wide gap before them.
 
-    A nonconvex fit is defined by the path that leads to it, and a convex one is found sooner so.
+    A nonconvex fit is defined by the path that leads to it, and a convex one is found sooner so,
+    unless each step is a pass.
     """
-    if not penalty.selects:
+    if not penalty.selects or (
+        isinstance(objective, PartitionedObjective) and not penalty.concavity
+    ):
         return lambdas
     first, ratio = default_range(objective, penalty)
     step = ratio ** (1 / (DEFAULT_LENGTH - 1))

@@ -8,10 +8,12 @@ from surefit.arrays import Flags, Floats
 from surefit.errors import InputError
 from surefit.objective.base import Objective
 from surefit.objective.kinds import GramObjective, RowObjective
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.penalties import Penalty
 from surefit.solvers.block_track import BlockTrack
 from surefit.solvers.grid import is_unpenalized, route
 from surefit.solvers.least_squares import refined, solve_least_squares
+from surefit.solvers.partitioned import PartitionedTrack
 from surefit.solvers.ridge import has_spectrum, is_large_and_sparse, ridge_units, solve_ridge
 from surefit.solvers.rotated import is_rotated, rotated, unrotated
 from surefit.solvers.solution import Solution, joined
@@ -48,7 +50,7 @@ class Paths:
                 f"With no penalty, {objective.p:,} sparse columns on {objective.n:,} rows have no "
                 "single fit, and are too many to find the shortest. Use ridge, with lambda above 0."
             )
-        self._tracks: list[Track | BlockTrack] = []
+        self._tracks: list[Track | BlockTrack | PartitionedTrack] = []
         if self._split and not is_spectral(objective, penalty):
             wanted = lambdas[: self._split]
             visited = route(
@@ -64,7 +66,9 @@ class Paths:
             self._places = np.searchsorted(-visited, -wanted) + repeats
             self._rotated = is_rotated(objective, penalty)
 
-            def track(resample: Objective) -> Track | BlockTrack:
+            def track(resample: Objective) -> Track | BlockTrack | PartitionedTrack:
+                if isinstance(resample, PartitionedObjective):
+                    return PartitionedTrack(resample, penalty, visited, start)
                 if self._rotated and isinstance(resample, RowObjective):
                     return Track(rotated(resample), penalty, visited, capped=False)
                 kind = BlockTrack if objective.has_blocks else Track

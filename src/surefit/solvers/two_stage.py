@@ -3,15 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from surefit.arrays import Flags, Floats
 from surefit.errors import InputError
 from surefit.objective.base import Objective, once_per_objective
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.penalties import Adaptive, Lasso, Penalty, Relaxed, Ridge
 from surefit.solvers.block_track import BlockTrack
 from surefit.solvers.grid import GridRequest, make_grid
+from surefit.solvers.partitioned import solve_each
 from surefit.solvers.paths import Paths
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution, joined
@@ -29,8 +32,15 @@ def _confined(objective: Objective, is_free: Flags, lower: Floats, upper: Floats
     return replace(objective, options=options)
 
 
+def _of_both(run: Solution, refit: Solution) -> Solution:
+    """The refit, whose certificate is the worse of the two stages'."""
+    first = run[: len(refit)]
+    violations = np.maximum(refit.violations, first.violations)
+    return replace(refit, lambdas=first.lambdas, violations=violations, stop=refit.stop or run.stop)
+
+
 def _refitted(objective: Objective, run: Solution, phi: float) -> Solution:
-    """For solutions with one active set. Their certificate is the worse of the two stages'."""
+    """For solutions with one active set."""
     active = run.active[0]
     if not active.any() or not run.lambdas.all():
         return run
@@ -41,15 +51,22 @@ def _refitted(objective: Objective, run: Solution, phi: float) -> Solution:
     track = kind(confined, Lasso(), phi * run.lambdas, joined([run[:1]]))
     track.solver.first_wanted = 0.0  # the lasso has a fit at every lambda, however saturated
     advance([track], len(run))
-    refit = track.solution()
-    first = run[: len(refit)]
-    violations = np.maximum(refit.violations, first.violations)
-    return replace(refit, lambdas=first.lambdas, violations=violations, stop=refit.stop or run.stop)
+    return _of_both(run, track.solution())
+
+
+def _relaxed_together(objective: PartitionedObjective, solution: Solution, phi: float) -> Solution:
+    """All lambdas share each pass. The solution has every column."""
+    lower, upper = objective.options.lower, objective.options.upper
+    confined: Any = [_confined(objective, active, lower, upper) for active in solution.active]
+    refit = solve_each(confined, Lasso(), phi * solution.lambdas)
+    return _of_both(solution, refit)
 
 
 def _relaxed(objective: Objective, solution: Solution, phi: float) -> Solution:
     if not len(solution):
         return solution
+    if isinstance(objective, PartitionedObjective):
+        return _relaxed_together(objective, solution, phi)
     signature = np.column_stack([solution.active, solution.lambdas > 0])
     ends = [0, *(np.flatnonzero(np.diff(signature, axis=0).any(axis=1)) + 1), len(solution)]
     parts = []

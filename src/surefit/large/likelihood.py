@@ -1,0 +1,152 @@
+"""From a sample and the moments of all rows to their objective, in two or three passes."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from surefit.arrays import Floats
+from surefit.errors import InputError, require_memory
+from surefit.large.sample import Sample
+from surefit.objective.base import Objective, unrestricted
+from surefit.objective.kinds import GramObjective, RowObjective
+from surefit.objective.partitioned import MOST_CURVED, PartitionedObjective, Passes, Point
+from surefit.objective.standardize import from_moments
+from surefit.objective.sums import Summer
+from surefit.penalties import Lasso, Ridge
+from surefit.solvers.grid import GridRequest
+from surefit.solvers.paths import unscaled
+from surefit.solvers.procedure import Procedure
+from surefit.solvers.separation import PRIOR_SD
+from surefit.solvers.solution import Solution
+from surefit.solvers.stepping import NullDescent, PilotDescent, settle, unseen
+
+MOST_PASSES = 12
+ROUGH = 1e-2  # the tolerance of the fits to the sample
+# A Hessian is held by each thread, by each worker's results, and among those that are kept.
+HESSIANS_HELD = 32
+
+
+def require_hessians(size: int) -> None:
+    require_memory(
+        f"The Hessians of {size:,} coefficients",
+        8 * HESSIANS_HELD * size**2,
+        "Use fewer columns or classes, or fit the rows themselves: in memory, or as a memory map.",
+    )
+
+
+def _places(sample: RowObjective, solution: Solution, whole: Objective) -> Floats:
+    """(L, q r) fits to the sample, as all rows are standardized."""
+    (coef, intercept), used, outputs = (
+        unscaled(sample, solution),
+        solution.columns,
+        len(sample.contrasts),
+    )
+    places = np.zeros((len(solution), outputs, whole.p + 1))
+    scales = np.divide(
+        1, whole.multiplier[used], out=np.zeros(len(used)), where=whole.multiplier[used] > 0
+    )
+    places[..., used] = (coef * scales).reshape(len(solution), outputs, -1)
+    places[..., -1] = (intercept + coef @ whole.center[used]).reshape(len(solution), -1)
+    return np.asarray((places.mT @ sample.contrasts).reshape(len(solution), -1))
+
+
+def starts(sample: RowObjective, whole: Objective) -> tuple[Floats, Floats, Floats]:
+    """From the sample: the null model, a light ridge, and some points of the lasso between them."""
+    plain = unrestricted(sample)
+    plain = replace(plain, options=replace(plain.options, tol=ROUGH, stride=100))
+    noise = (sample.family.known_noise or 1) / sample.loss.unit**2
+    even = replace(
+        plain, options=replace(plain.options, factors=plain.diagonal + (plain.diagonal == 0))
+    )
+    ridge = Procedure(Ridge()).solve(even, np.array([noise / sample.n]))
+    lasso = Procedure(Lasso())
+    path = lasso.solve(plain, lasso.grid(plain, GridRequest(length=3 * MOST_CURVED, ratio=0.02)))
+    null = replace(
+        ridge,
+        coef=0 * ridge.coef,
+        levels=np.array([sample.loss.evaluate(np.zeros(len(sample.response))).intercept]),
+    )
+    return (
+        _places(sample, null, whole)[0],
+        _places(sample, ridge, whole)[0],
+        _places(sample, path, whole),
+    )
+
+
+def _indicators(sample: Sample, whole: Objective) -> Floats:
+    """(p,) for a column of 0 and 1, its height when standardized; and 0 for any other."""
+    moments = sample.moments
+    means, variances = (moments.origin + moments.means)[:-1], moments.covariance.diagonal()[:-1]
+    return np.asarray(
+        (np.abs(means * (1 - means) - variances) < 1e-9 * variances) * whole.multiplier
+    )
+
+
+def _ruler(sample: Sample, whole: GramObjective, unit: float) -> Floats:
+    """Distance is the root mean square change in the linear predictor. A rare level hardly shows in
+    that, so the change in each indicator's rows counts too."""
+    values, vectors = np.linalg.eigh(whole.gram)
+    heights = _indicators(sample, whole)
+    ruler = np.hstack([vectors * np.sqrt(values.clip(0)), np.diag(heights)[:, heights > 0] / 2])
+    ruler = np.pad(ruler, [(0, 1), (0, 1)])
+    ruler[-1, -1] = 1
+    return np.asarray(ruler / unit)
+
+
+def _separating(sample: Sample, whole: Objective, null: Point) -> Floats:
+    """The ridge of a weak prior, for each indicator whose rows, or whose category's baseline, lack
+    one side of the response altogether."""
+    heights, sides = _indicators(sample, whole), null.scatter.sides
+    totals = sides[:, -1:]
+    within = sides[:, :-1] / np.where(heights > 0, heights, 1) + totals * whole.center
+    is_lacking = (within < 1e-10 * totals).any(axis=0)
+    groups = [[j] for j in range(whole.p)]
+    groups += map(list, sample.source.encoding.groups if sample.source.encoding else ())
+    for group in groups if whole.options.fit_intercept else ():
+        if heights[group].all():
+            is_lacking[group] |= (
+                np.abs(totals[:, 0] - within[:, group].sum(axis=1)) < 1e-10 * totals[:, 0]
+            ).any()
+    means = (sample.moments.origin + sample.moments.means)[:-1].clip(0, 1)
+    ones, zeros = np.abs(heights * (1 - whole.center)), np.abs(heights * whole.center)
+    third, fourth = (means * ones**k + (1 - means) * zeros**k for k in (3, 4))
+    step = np.maximum(fourth / third.clip(1e-300), 2 * np.sqrt(whole.diagonal))
+    return np.asarray(is_lacking * (heights > 0) * (step / PRIOR_SD) ** 2 / whole.n)
+
+
+def whole_objective(dataset: Sample, sample: RowObjective) -> Objective:
+    """Of all rows. `sample` is the dataset's own objective, whose family has its parameters."""
+    whole, family, loss = from_moments(dataset.moments, sample.options), sample.family, sample.loss
+    if family.is_quadratic:
+        return whole
+    rank = sample.contrasts.shape[1]
+    require_hessians(whole.p * rank)
+    summer = Summer(
+        family, sample.contrasts, whole.center, whole.multiplier, dataset.moments.weight
+    )
+    ruler = _ruler(dataset, whole, loss.unit)
+    passes = Passes(partial(dataset.remote.sums, summer), rank, whole.options.fit_intercept, ruler)
+    level, ridge, between = starts(sample, whole)
+    noise = (family.known_noise or 1) / whole.n
+    ridges = np.repeat(whole.diagonal, rank) * noise / loss.unit**2
+    chance = (family.known_noise or sample.null_error) / whole.n
+    null, pilot = (
+        NullDescent(passes, unseen(level), level),
+        PilotDescent(passes, ridge, ridges, chance),
+    )
+    settle([null, pilot], MOST_PASSES, list(between))
+    if null.point.scatter is None or pilot.point.scatter is None:
+        raise InputError(
+            "The loss overflows in some rows. Look for a wild value in X, y or the offset."
+        )
+    gradient = null.point.gradient[:-rank].reshape(-1, rank)
+    return PartitionedObjective(
+        family=family, options=whole.options, n=whole.n, mean_weight=whole.mean_weight,
+        center=whole.center, multiplier=whole.multiplier, diagonal=whole.diagonal, y_center=0.0,
+        linear=gradient[:, 0] if family.n_outputs == 1 else np.linalg.norm(gradient, axis=1),
+        total=null.point.scatter.spread, curvature=null.point.scatter.curvature, leaps=False,
+        passes=passes, gram=whole.gram, directions=sample.contrasts, null=null.point,
+        pilot=pilot.point, separating=_separating(dataset, whole, null.point), sample=sample,
+        chances=dataset.chances, by_fold=partial(dataset.remote.by_fold, summer),
+    )  # fmt: skip
