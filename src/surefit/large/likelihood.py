@@ -51,14 +51,20 @@ def _places(sample: RowObjective, solution: Solution, whole: Objective) -> Float
     return np.asarray((places.mT @ sample.contrasts).reshape(len(solution), -1))
 
 
-def starts(sample: RowObjective, whole: Objective) -> tuple[Floats, Floats, Floats]:
-    """From the sample: the null model, a light ridge, and some points of the lasso between them."""
+def _starts(
+    sample: RowObjective, whole: Objective, heights: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """From the sample: the null model, a ridge, and some points of the lasso between them.
+
+    The ridge is light, but for rare levels, of which the sample says little.
+    """
     plain = unrestricted(sample)
     plain = replace(plain, options=replace(plain.options, tol=ROUGH, stride=100))
     noise = (sample.family.known_noise or 1) / sample.loss.unit**2
-    even = replace(
-        plain, options=replace(plain.options, factors=plain.diagonal + (plain.diagonal == 0))
+    factors = np.maximum(plain.diagonal, (heights > 0) * plain.multiplier**2) + (
+        plain.diagonal == 0
     )
+    even = replace(plain, options=replace(plain.options, factors=factors))
     ridge = Procedure(Ridge()).solve(even, np.array([noise / sample.n]))
     lasso = Procedure(Lasso())
     path = lasso.solve(plain, lasso.grid(plain, GridRequest(length=3 * MOST_CURVED, ratio=0.02)))
@@ -127,9 +133,10 @@ def whole_objective(dataset: Sample, sample: RowObjective) -> Objective:
     )
     ruler = _ruler(dataset, whole, loss.unit)
     passes = Passes(partial(dataset.remote.sums, summer), rank, whole.options.fit_intercept, ruler)
-    level, ridge, between = starts(sample, whole)
+    level, ridge, between = _starts(sample, whole, heights := _indicators(dataset, whole))
     noise = (family.known_noise or 1) / whole.n
-    ridges = np.repeat(whole.diagonal, rank) * noise / loss.unit**2
+    ridges = np.maximum(whole.diagonal, (heights / PRIOR_SD) ** 2) * noise / loss.unit**2
+    ridges = np.repeat(ridges, rank)
     chance = (family.known_noise or sample.null_error) / whole.n
     null, pilot = (
         NullDescent(passes, unseen(level), level),

@@ -55,9 +55,10 @@ def _refitted(objective: Objective, run: Solution, phi: float) -> Solution:
 
 
 def _relaxed_together(objective: PartitionedObjective, solution: Solution, phi: float) -> Solution:
-    """All lambdas share each pass. The solution has every column."""
-    lower, upper = objective.options.lower, objective.options.upper
-    confined: Any = [_confined(objective, active, lower, upper) for active in solution.active]
+    """All lambdas share each pass."""
+    options, is_free = objective.options, np.zeros((len(solution), objective.p), bool)
+    is_free[:, solution.columns] = solution.active | (solution.lambdas == 0)[:, None]
+    confined: Any = [_confined(objective, one, options.lower, options.upper) for one in is_free]
     refit = solve_each(confined, Lasso(), phi * solution.lambdas)
     return _of_both(solution, refit)
 
