@@ -9,9 +9,8 @@ import numpy as np
 from surefit.arrays import Flags, Floats
 from surefit.families.base import Family, Outcome
 from surefit.families.loss import Evaluation, Loss
+from surefit.kernels.likelihood import INTERCEPT_STEP
 
-# The intercept's Newton steps stop here; the last is applied to first order, leaving its square.
-INTERCEPT_STEP = 1e-7
 # A row with no deviance this far out, and twice as far, is fitted exactly at infinity.
 FAR = 300.0
 

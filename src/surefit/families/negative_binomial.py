@@ -10,7 +10,8 @@ from surefit.arrays import Floats
 from surefit.checks import as_positive
 from surefit.families.base import Family
 from surefit.families.loss import Loss
-from surefit.families.poisson import LARGEST_ETA, Poisson
+from surefit.families.poisson import Poisson
+from surefit.kernels.likelihood import LARGEST_ETA
 
 THETAS = 1e-4, 1e5  # an estimate lies between these; at the upper end the counts are Poisson
 

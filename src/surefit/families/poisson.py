@@ -11,9 +11,7 @@ from surefit.families.glm import GLM
 from surefit.families.links import Log
 from surefit.families.loss import Loss
 from surefit.families.measures import MAE, MEAN_DEVIANCE
-
-# Beyond this a mean is hopeless in any case, and sums of its square still do not overflow.
-LARGEST_ETA = 300
+from surefit.kernels.likelihood import LARGEST_ETA
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from surefit.families.glm import GLM
 from surefit.families.links import Log
 from surefit.families.loss import Loss
 from surefit.families.measures import MAE, MEAN_DEVIANCE
-from surefit.families.poisson import LARGEST_ETA
+from surefit.kernels.likelihood import LARGEST_ETA
 
 POWERS = 1.1, 1.9  # an estimate lies between these
 MOST_SUMMED = 1000  # positive amounts whose series is summed; they stand for the rest

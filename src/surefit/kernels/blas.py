@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices
 from surefit.kernels.compile import inner, kernel
 
 PLAIN, TRANSPOSED, UPPER = ord("N"), ord("T"), ord("U")
@@ -68,6 +68,43 @@ def add_outer_products(left: Floats, right: Floats, out: Floats, rows: int, size
     """out[:size, :size] += left[:rows, :size].T @ right[:rows, :size], all of one width."""
     width = out.shape[1]
     _dgemm((PLAIN, TRANSPOSED, size, size, rows, 1.0, right, width, left, width, 1.0, out, width))
+
+
+@inner
+def add_tile_gram(tile: Floats, count: int, depth: int, kept: float, out: Floats) -> None:
+    """The lower triangle of out[:count, :count] becomes `kept` times itself plus T @ T.T, for
+    T = tile[:count, :depth]."""
+    _dsyrk((UPPER, TRANSPOSED, count, depth, 1.0, tile, tile.shape[1], kept, out, out.shape[1]))
+
+
+@inner
+def correlate_rows(rows: Floats, vector: Floats, out: Floats) -> None:
+    """out = rows @ vector"""
+    width = rows.shape[1]
+    _dgemv((TRANSPOSED, width, len(out), 1.0, rows, width, vector, 1, 0.0, out, 1))
+
+
+@inner
+def subtract_rows(out: Floats, sign: float, coef: Floats, rows: Floats, active: Indices) -> None:
+    """out -= sign * coef @ rows[: len(coef), : len(out)], without the zeros. `active` is
+    scratch."""
+    count = 0
+    for j in range(len(coef)):
+        active[count] = j
+        count += coef[j] != 0
+    for i in range(0, count - 3, 4):  # four rows at a time: a quarter of the stores
+        a, b, c, d = active[i], active[i + 1], active[i + 2], active[i + 3]
+        row_a, row_b, row_c, row_d = rows[a], rows[b], rows[c], rows[d]
+        coef_a, coef_b, coef_c, coef_d = (
+            sign * coef[a],
+            sign * coef[b],
+            sign * coef[c],
+            sign * coef[d],
+        )
+        for j in range(len(out)):
+            out[j] -= coef_a * row_a[j] + coef_b * row_b[j] + coef_c * row_c[j] + coef_d * row_d[j]
+    for i in range(count - count % 4, count):
+        add_scaled(out, -sign * coef[active[i]], rows[active[i]], len(out))
 
 
 @inner

@@ -8,10 +8,10 @@ from pathlib import Path
 from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
-from numba import njit
-from numba.core import event
+from numba import njit, typeof, types
+from numba.core import cgutils, event
 from numba.core.caching import FunctionCache
-from numba.extending import overload, register_jitable
+from numba.extending import intrinsic, overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -26,6 +26,7 @@ _OPTIONS = {
 _SOURCES = hashlib.sha256(
     b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
 ).hexdigest()[:12]
+_SLOW_TO_COMPILE = {f"{name}_{_SOURCES}" for name in ("solve_block", "descend", "follow")}
 
 
 class _Cache(FunctionCache):  # type: ignore[misc]
@@ -71,6 +72,27 @@ def by_storage(versions: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     return generic
 
 
+def address_of(compiled: Any, *examples: Any) -> int:
+    """Where a kernel's machine code lies, for arguments like those. A caller that goes by
+    `call_at` is spared compiling all of that kernel again as a part of itself."""
+    signature = tuple(map(typeof, examples))
+    compiled.compile(signature)
+    result = compiled.overloads[signature]
+    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+
+
+def _generate_call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    kinds, convention = tuple(signature.args[1]), context.call_conv
+    prototype = convention.get_function_type(types.intp, kinds)
+    function = builder.inttoptr(values[0], prototype.as_pointer())
+    arguments = cgutils.unpack_tuple(builder, values[1])
+    return convention.call_function(builder, function, types.intp, kinds, arguments)[1]
+
+
+# call_at(address, arguments), for a kernel that returns an integer and raises nothing.
+call_at = intrinsic(lambda _, address, arguments: (types.intp(address, arguments), _generate_call))
+
+
 class _Announcer(event.Listener):  # type: ignore[misc]
     """Explains the pause, once, when a kernel is not in the cache."""
 
@@ -78,8 +100,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
     def on_start(self, started: Any) -> None:
         function = getattr(started.data["dispatcher"], "py_func", None)  # anyone's may come by
-        is_ours = str(getattr(function, "__qualname__", "")).endswith(_SOURCES)
-        if is_ours and not self.announced and function.__name__ in ("solve_block", "descend"):  # type: ignore[union-attr]
+        if getattr(function, "__qualname__", "") in _SLOW_TO_COMPILE and not self.announced:
             self.announced = True
             logging.getLogger("surefit").warning(
                 "surefit is compiling its solver for this machine. That takes some seconds, once."

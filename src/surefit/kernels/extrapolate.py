@@ -17,7 +17,8 @@ from surefit.kernels.storage import SparseBlock, add_column
 
 STEPS = 60  # between two certificates
 FULL_EVERY = 6  # steps; the other sweeps leave out the coordinates at zero
-PLAIN = 12  # steps are single sweeps at first: most lambdas need no more, and they cost less
+# Steps are single sweeps at first, which cost less: up to this many, while they keep this pace.
+PLAIN, SLOW_PACE = 12, 0.55
 OBJECTIVE_ROUNDING = 1e-13  # a rise below this share of the objective is no reason to go back
 
 # Rows of the block's `steps` and `fitted_steps`. KEPT is a point on the way.
@@ -115,16 +116,19 @@ def iterate(
         for i in range(len(now)):
             rows[EARLIER, i] = 0.0
     largest = work = 0.0
+    plain = PLAIN if block.pace[0] < SLOW_PACE else 0
     for step in range(STEPS):
         work += 40.0 * len(block.values) + 10 * len(block.fitted)
         is_full = step % FULL_EVERY == 0 or largest <= 0.5 * target
-        if step >= PLAIN:
+        if step >= plain:
             for rows, now in spaces:
                 copy(rows[CHANGE], now, len(now))
-        largest = _sweep(block, terms, coef, order, target, is_full, True)
+        before, largest = largest, _sweep(block, terms, coef, order, target, is_full, True)
+        if 1 < step < plain and not is_full:
+            block.pace[0] += 0.1 * (min(largest / before, 1.0) - block.pace[0])
         if is_full and largest <= 0.5 * target:
             break
-        if step < PLAIN:
+        if step < plain:
             continue
         copy(block.steps[KEPT], coef, len(coef))
         largest = _sweep(block, terms, coef, order, target, False, False)

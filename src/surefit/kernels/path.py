@@ -62,7 +62,7 @@ def _drop_nothing(block: SparseBlock, terms: Terms, coef: Floats) -> bool:
 
 _drop = by_storage({GramBlock: drop, SparseBlock: _drop_nothing})
 _settle = by_storage({GramBlock: active_newton, SparseBlock: iterate})
-_forget = by_storage({GramBlock: _forget_inverse, SparseBlock: _forget_nothing})
+forget = by_storage({GramBlock: _forget_inverse, SparseBlock: _forget_nothing})
 
 
 @inner
@@ -109,25 +109,23 @@ def _set_lambda(terms: Terms, lam: float) -> None:
         terms.l2[j] = lam * (1 - terms.l1_ratio) * terms.factors[j] + terms.priors[j]
 
 
+@inner
+def assess(terms: Terms, lam: float, coef: Floats, gradient: Floats) -> tuple[float, float]:
+    """The penalty, and the largest violation."""
+    _set_lambda(terms, lam)
+    worst = 0.0
+    for j in range(len(coef)):
+        worst = max(worst, violation(terms, j, coef[j], gradient[j]))
+    return total_penalty(terms, coef), worst
+
+
 @kernel
 def assess_points(
     terms: Terms, lambdas: Floats, coef: Floats, gradients: Floats, out: Floats
 ) -> None:
-    """For each row of `coef`: the penalty in out[0], and the largest violation in out[1]."""
+    """The same for each row of `coef`, into the two rows of `out`."""
     for k in range(len(lambdas)):
-        _set_lambda(terms, lambdas[k])
-        worst = 0.0
-        for j in range(coef.shape[1]):
-            worst = max(worst, violation(terms, j, coef[k, j], gradients[k, j]))
-        out[0, k], out[1, k] = total_penalty(terms, coef[k]), worst
-
-
-@kernel
-def multiply_gram(block: Block, coef: Floats) -> None:
-    """Clear the linear term, which leaves -G b as the gradient."""
-    for j in range(len(coef)):
-        block.linear[j] = 0.0
-    refresh(block, coef)
+        out[0, k], out[1, k] = assess(terms, lambdas[k], coef[k], gradients[k])
 
 
 @kernel
@@ -170,7 +168,7 @@ def solve_block(block: Block, terms: Terms, search: Search, run: Run, first: int
                     continue
                 break
             if failed or (count == 0 and worst > 0.5 * last_worst):
-                _forget(block)
+                forget(block)
                 effort[SETBACKS] += 1
             last_worst = worst if count == 0 else np.inf
             effort[ROUNDS] += 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Indices, Numbers
 from surefit.kernels.active_set import ActiveSet
-from surefit.kernels.blas import add_scaled, copy
+from surefit.kernels.blas import add_scaled, copy, subtract_rows
 from surefit.kernels.compile import by_storage, inner
 from surefit.kernels.sparse import Compressed
 
@@ -39,6 +39,7 @@ class SparseBlock(NamedTuple):
     fitted: Floats  # (n + 1,) V b, then shift'b
     steps: Floats  # (3, m) scratch for extrapolating sweeps
     fitted_steps: Floats  # (3, n + 1) the same in `fitted`
+    pace: Floats  # (1,) the share of the largest change that a plain sweep lately left
 
     @staticmethod
     def of(
@@ -49,8 +50,9 @@ class SparseBlock(NamedTuple):
         shift: Floats,
         n: int,
     ) -> "SparseBlock":
-        scratch = np.empty(n + 1), np.empty((3, len(shift))), np.empty((3, n + 1))
-        return SparseBlock(linear, diagonal, gradient, *columns, shift, *scratch)
+        scratch = np.empty(n + 1), np.empty((3, len(shift))), np.empty((3, n + 1)), np.zeros(1)
+        values = np.array(columns.values)  # writable, so that all are compiled as one type
+        return SparseBlock(linear, diagonal, gradient, *columns[:2], values, shift, *scratch)
 
 
 Block = GramBlock | SparseBlock
@@ -65,22 +67,8 @@ def _gram_move(block: GramBlock, j: int, change: float) -> None:
 
 
 def _gram_refresh(block: GramBlock, coef: Floats) -> None:
-    gradient, gram, active = block.gradient, block.gram, block.waiting
-    copy(gradient, block.linear, len(coef))
-    count = 0
-    for j in range(len(coef)):
-        active[count] = j
-        count += coef[j] != 0
-    for i in range(0, count - 3, 4):  # four rows at a time: a quarter of the stores
-        a, b, c, d = active[i], active[i + 1], active[i + 2], active[i + 3]
-        row_a, row_b, row_c, row_d = gram[a], gram[b], gram[c], gram[d]
-        coef_a, coef_b, coef_c, coef_d = coef[a], coef[b], coef[c], coef[d]
-        for j in range(len(coef)):
-            gradient[j] -= (
-                coef_a * row_a[j] + coef_b * row_b[j] + coef_c * row_c[j] + coef_d * row_d[j]
-            )
-    for i in range(count - count % 4, count):
-        add_scaled(gradient, -coef[active[i]], gram[active[i]], len(coef))
+    copy(block.gradient, block.linear, len(coef))
+    subtract_rows(block.gradient, 1.0, coef, block.gram, block.waiting)
 
 
 def _sparse_slope(block: SparseBlock, j: int) -> float:

@@ -162,3 +162,9 @@ def _relaxed(objective: Kind) -> Kind | None:
 def unrestricted(objective: Kind) -> Kind:
     """The problem without penalty factors, groups, bounds or a cap on size."""
     return _relaxed(objective) or objective
+
+
+def roughly(objective: Objective, tol: float, stride: int = 1) -> Objective:
+    """To be solved to that certificate, at one in `stride` of the default lambdas."""
+    options = replace(objective.options, tol=max(objective.options.tol, tol), stride=stride)
+    return replace(objective, options=options)

@@ -23,6 +23,9 @@ MOST_RIDGE_BLOCKS = 300
 
 STRETCH = 10  # lambdas between two looks at the scores
 STRETCH_COLUMNS = 500  # or, for a likelihood, as many as have so many active columns in all
+# But in a small problem a look costs as much as lambdas with so many rows times active columns; and
+# a tall table of so many entries is solved to the end at once.
+STRETCH_WORK, SMALL_TABLE = 200_000, 100_000
 # A model that spends this share of the rows' df is saturated. No estimate of its error is reliable.
 SATURATED = 0.9
 # A dip at more df than this share of the rows counts only if it clearly beats the empty model.
@@ -41,6 +44,7 @@ WORTHWHILE = 0.01
 # the square of the step and whose noise as the inverse.
 CHOOSING_STEP, CHOOSING_DRAWS = 0.7, 10
 REPORTING_STEP, REPORTING_DRAWS = 0.15, 10
+REPORTING_TOLERANCE = 1e-3  # their certificate: a fiftieth of what the noise does to a gradient
 # A draw's relative error falls with the size of the model: this many columns in all are enough.
 REPORTING_COLUMNS, FEWEST_DRAWS = 1200, 4
 FOLDS = 10

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.objective.base import Objective
+from surefit.objective.base import Objective, roughly
 from surefit.objective.kinds import RowObjective, with_structure
 from surefit.selection.blocks import selected_counts
 from surefit.selection.constants import (
@@ -14,6 +14,7 @@ from surefit.selection.constants import (
     REPORTING_COLUMNS,
     REPORTING_DRAWS,
     REPORTING_STEP,
+    REPORTING_TOLERANCE,
 )
 from surefit.selection.criteria import DfCriterion
 from surefit.selection.df import formula_df
@@ -79,7 +80,8 @@ def estimate_df(
     count = REPORTING_COLUMNS // (solution[points].sizes.min() + 1)
     count = int(np.clip(count, FEWEST_DRAWS, REPORTING_DRAWS))
     draws = draw(drawn, variance, REPORTING_STEP, count, [tuning.seed, 1])
-    solved = procedure.paths(drawn, lambdas, draws.resamples).extend(len(lambdas))
+    resamples = [roughly(one, REPORTING_TOLERANCE) for one in draws.resamples]
+    solved = procedure.paths(drawn, lambdas, resamples).extend(len(lambdas))
     reached = min(map(len, solved))
     by_draw = draws.read([one[:reached] for one in solved])[1]
     if only is not None and only < reached:

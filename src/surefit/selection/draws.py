@@ -5,6 +5,7 @@ unbiased for the df of the same problem with (1 + h^2) times the noise, jumps in
 coupled bootstrap of Oliveira, Lei and Tibshirani, with draws that cancel.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,12 +52,8 @@ class Draws:
     def read(self, solutions: list[Solution]) -> tuple[Floats, Floats]:
         """From the resamples' solutions: each one's error against y, and its df; both (K, L)."""
         # products[k, j] is w_j'F_k.
-        inner = list(range(1, self.correlations.ndim))
         products = np.array(
-            [
-                np.tensordot(self.correlations[..., one.columns], one.coef, (inner, inner))
-                for one in solutions
-            ]
+            [_flat(self.correlations[..., one.columns]) @ _flat(one.coef).T for one in solutions]
         )
         own = products.diagonal().T
         # A resample keeps the total of the unperturbed y, so this gives its error against y.
@@ -99,6 +96,10 @@ class Draws:
     def _df(self, products: Floats) -> Floats:
         scale = self.objective.n / (self.step * self.variance)
         return scale * products + self.objective.intercept_df
+
+
+def _flat(values: Floats) -> Floats:
+    return values.reshape(len(values), math.prod(values.shape[1:]))
 
 
 def _normal_noise(objective: RowObjective, variance: float, count: int, seed: object) -> Floats:

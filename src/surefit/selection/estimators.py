@@ -11,7 +11,7 @@ import numpy as np
 from surefit.arrays import Flags, Floats
 from surefit.errors import ConvergenceWarning
 from surefit.families.measures import DEVIANCE, Measure
-from surefit.objective.base import Objective
+from surefit.objective.base import Objective, roughly
 from surefit.objective.kinds import RowObjective, is_dependent, with_rows
 from surefit.penalties import Penalty
 from surefit.selection.blocks import selected_counts
@@ -216,11 +216,6 @@ def estimator_for(
     return _estimator(tuning.criterion, objective, is_smooth, tuning)
 
 
-def _roughly(resample: Objective, stride: int) -> Objective:
-    tol = max(resample.options.tol, ROUGH_TOLERANCE)
-    return replace(resample, options=replace(resample.options, tol=tol, stride=stride))
-
-
 @singledispatch
 def _estimator(
     criterion: Criterion, objective: Objective, is_smooth: bool, tuning: Tuning
@@ -230,7 +225,10 @@ def _estimator(
     kept = wild_rows(objective) if tuning.is_default else None
     folds = make_folds(objective, count, tuning.seed, kept)
     if is_rough:
-        folds = [replace(one, objective=_roughly(one.objective, FOLD_STRIDE)) for one in folds]
+        folds = [
+            replace(one, objective=roughly(one.objective, ROUGH_TOLERANCE, FOLD_STRIDE))
+            for one in folds
+        ]
     return ByFolds(objective, criterion, folds, objective.family.measure(tuning.measure))
 
 
@@ -250,5 +248,7 @@ def _(criterion: DfCriterion, objective: Objective, is_smooth: bool, tuning: Tun
         return ByFormula(objective, criterion, noise)
     draws = draw(objective, noise.variance, CHOOSING_STEP, CHOOSING_DRAWS, [tuning.seed, 0])
     if tuning.is_rough:
-        draws = replace(draws, resamples=[_roughly(one, DRAW_STRIDE) for one in draws.resamples])
+        draws = replace(
+            draws, resamples=[roughly(one, ROUGH_TOLERANCE, DRAW_STRIDE) for one in draws.resamples]
+        )
     return ByPerturbation(objective, criterion, draws)

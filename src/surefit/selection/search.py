@@ -15,14 +15,17 @@ from surefit.selection.constants import (
     RISE,
     SATURATED,
     SETTLING,
+    SMALL_TABLE,
     STEEP,
     STRETCH,
     STRETCH_COLUMNS,
+    STRETCH_WORK,
     WORTHWHILE,
 )
 from surefit.selection.estimators import Estimator
 from surefit.selection.noise import is_cheap, least_squares_fit, noise_level
 from surefit.selection.scores import Scores, mean_and_se
+from surefit.solvers.grid import DEFAULT_LENGTH
 from surefit.solvers.paths import is_spectral, within_cap
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.solution import Solution, joined
@@ -81,12 +84,11 @@ def scan(
         paths = procedure.paths(objective, grid, estimator.resamples)
         at_once = whole or is_spectral(objective, penalty) or is_cheap(objective)
         stretches: list[Scores] = []
-        is_batched = not objective.family.is_quadratic and objective.n >= 10 * objective.p
         latest: list[Solution] = []
         while paths.done < len(grid):
-            length = STRETCH * (1 + is_batched) // estimator.stride
-            if latest and not (objective.family.is_quadratic or is_batched):
-                length = int(np.clip(STRETCH_COLUMNS // (latest[0].sizes[-1] + 1), 1, length))
+            length = _stretch_length(
+                objective, latest[0].sizes[-1] if latest else 0, estimator.stride
+            )
             stop = paths.done + length
             if paths.done < planned:
                 stop = planned if at_once else min(stop, planned)
@@ -107,6 +109,18 @@ def scan(
     assert scores is not None
     own = joined(solutions) if solutions and estimator.resamples[0] is objective else None
     return Scan(procedure, grid[: len(scores.values)], scores, own)
+
+
+def _stretch_length(objective: Objective, size: int, stride: int) -> int:
+    """Lambdas to solve before the next look, when so many columns are active. Each look has a cost,
+    and so has each lambda beyond the horizon."""
+    n, p, length = objective.n, objective.p, STRETCH // stride
+    if objective.family.is_quadratic:
+        return length
+    if n >= 10 * p:  # such a score seldom turns up, and many lambdas share a pass
+        return DEFAULT_LENGTH if n * p <= SMALL_TABLE else 32 // stride
+    usual = int(np.clip(STRETCH_COLUMNS // (size + 1), 1, length))
+    return max(usual, min(STRETCH_WORK // (n * (min(size, n) + 20)), 2 * length))
 
 
 def _carried_on(solved: list[Solution], latest: list[Solution], lambdas: Floats) -> list[Solution]:

@@ -5,18 +5,19 @@ term for each, and one pass over the columns gives all their true gradients. And
 corrects the linear terms. What does not converge so is left to the safeguarded steps.
 """
 
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
 
 from surefit.arrays import Floats
+from surefit.families.loss import Evaluation
 from surefit.kernels.anderson import empty_history, mix
+from surefit.kernels.newton import DAMPING, DEBT, HAS_MODEL, LEVEL, LIVE, LOSS, Points
 from surefit.kernels.path import assess_points
-from surefit.solvers.newton import INNER_PATIENCE, OBJECTIVE_ROUNDING, Found, NewtonSolver
+from surefit.solvers.newton import INNER_PATIENCE, OBJECTIVE_ROUNDING, NewtonSolver
 from surefit.solvers.quadratic import run_kernel
 
-LONGEST, SHORTEST = 20, 3  # lambdas in a batch
+LONGEST, SHORTEST = 16, 3  # lambdas in a batch
 MOST_ROUNDS = 12
 FREE_ROUNDS = 3  # that a batch needs even with a fresh Hessian
 # With fewer rows for each column, the models cost more than the passes that are saved.
@@ -29,58 +30,63 @@ class BatchNewtonSolver(NewtonSolver):
     _length = LONGEST  # of the next batch; it shrinks when one fails
     _excess = np.inf  # rounds at one lambda that the Hessian's age has cost
 
-    def _advance(
-        self, found: list[Found], lambdas: Floats, goals: Floats
-    ) -> tuple[list[Found], str]:
-        working, index = self.working, len(found) - 1
-        stretch = slice(index, index + int(self._length))
+    def _advance(self, asked: Floats, path: Points, first: int) -> tuple[int, str]:
+        working, stretch = self.working, slice(first, first + int(self._length))
         is_tall = working.has_gram and len(self.loss.y) >= ROWS_PER_MEMBER * len(working.columns)
-        if is_tall and len(lambdas[stretch]) >= SHORTEST and lambdas[stretch][-1] > 0:
+        if not is_tall or working.is_compiled:
+            return super()._advance(asked, path, first)
+        if len(lambdas := asked[0, stretch]) >= SHORTEST and lambdas[-1] > 0:
             with np.errstate(all="ignore"):
-                more = self._batch(found[-1], lambdas[stretch], goals[stretch])
-            is_whole = len(more) == len(lambdas[stretch])
-            self._length = min(2 * self._length, LONGEST) if is_whole else len(more) // 2
-            if more:
-                return more, ""
+                count = self._batch(Points(*(one[first:] for one in path)), *asked[:, stretch])
+            self._length = min(2 * self._length, LONGEST) if count == len(lambdas) else count // 2
+            if count:
+                return first + count, ""
         self._length += 1
-        return super()._advance(found, lambdas, goals)
+        return self._follow(asked, path, first, first + 1)
 
-    def _model_at_middle(self, last: Found, lambdas: Floats, goals: Floats) -> None:
-        """Form the model anew, on all columns, where the old one puts the middle of the batch."""
-        middle, coef = slice(len(lambdas) // 2 + 1), np.zeros(len(last.coef))
-        self._block.linear[:] = self._linear(last.coef, last.gradient)
-        start = last.coef[self.working.places]
-        run = run_kernel(
-            self._block, self._terms, start, lambdas[middle], goals[middle], INNER_PATIENCE
-        )
-        coef[self.working.places] = run.coef[-1]
-        point = self._point(coef, self._near)
-        self._lam, self._excess = 0.0, 0.0
-        self._renew(
-            point if point.fit.loss <= self._null.loss else self._point(last.coef, self._near)
-        )
+    def _renew(self, at: Evaluation) -> None:
+        """Form the model, on all columns."""
+        state, block = self._state, self._block
+        state.is_live[:], self._levels[DAMPING], self._excess = True, 0.0, 0.0
+        state.counts[[HAS_MODEL, LIVE, DEBT]] = True, len(state.is_live), 0
+        self._form(self.loss.observed(at))
+        block.active_set.inverse.counts[:] = 0  # type: ignore[union-attr]
 
-    def _batch(self, last: Found, lambdas: Floats, goals: Floats) -> list[Found]:
-        """The leading solutions that converge, and each descend from the one before."""
-        working, count, size = self.working, len(lambdas), len(last.coef)
-        if self._excess * COLUMNS_PER_PASS > size or len(working.places) < size or self._damping:
-            self._model_at_middle(last, lambdas, goals)
+    def _batch(self, path: Points, lambdas: Floats, goals: Floats, floors: Floats) -> int:
+        """Fill in, after the path's first point, the leading solutions that converge and each
+        descend from the one before. Returns their number."""
+        working, state, start = self.working, self._state, path.coef[0]
+        count, size = len(lambdas), len(start)
         block: Any = self._block
-        at, has_intercept = self._curved, self.loss.has_intercept
+        is_unformed = (
+            not state.counts[HAS_MODEL] or not state.is_live.all() or self._levels[DAMPING]
+        )
+        if is_unformed or not path.gradient[0].any():
+            fit = self._fit_at(start, path.figures[0, LEVEL])
+            path.gradient[0], path.figures[0, LOSS] = working.held.gradient(fit.score), fit.loss
+            if is_unformed:
+                self._renew(fit)
+        if is_unformed or self._excess * COLUMNS_PER_PASS > size:
+            # Form it anew where the old one puts the middle of the batch.
+            block.linear[:], middle = path.gradient[0] + block.gram @ start, slice(count // 2 + 1)
+            run = run_kernel(
+                block, self._terms, start, lambdas[middle], goals[middle], INNER_PATIENCE
+            )
+            fit = self._fit_at(run.coef[-1], path.figures[0, LEVEL])
+            self._renew(fit if fit.loss <= self._null.loss else self._fit_at(start))
         # The intercept is carried as the linear predictor at the curvature's centre, times `total`.
-        total = at.curvature.sum()
-        means = working.held.gradient(at.curvature / total) * has_intercept
+        total, means = self._total, self._data.means
         inputs = np.empty((count, size + 1))
-        inputs[:, :-1] = block.linear[:] = self._linear(last.coef, last.gradient)
-        inputs[:, -1] = (last.level + means @ last.coef) * total
-        coef = run_kernel(block, self._terms, last.coef, lambdas, goals, INNER_PATIENCE).coef
+        inputs[:, :-1] = block.linear[:] = path.gradient[0] + block.gram @ start
+        inputs[:, -1] = (path.figures[0, LEVEL] + means @ start) * total
+        coef = run_kernel(block, self._terms, start, lambdas, goals, INNER_PATIENCE).coef
         gradients, (levels, penalties, violations) = np.empty((count, size)), np.empty((3, count))
         history, pending = empty_history(count, size + 1), np.arange(count)
         now, residuals = coef.copy(), np.empty((count, size + 1))
         for rounds in range(1, MOST_ROUNDS + 1):
             level, out = inputs[:, -1] / total - now @ means, np.empty((2, len(now)))
             gradient, sums = working.gradients(now, level)
-            assess_points(self._all_terms, lambdas[pending], now, gradient, out)
+            assess_points(self._terms, lambdas[pending], now, gradient, out)
             worst = np.maximum(out[1], np.abs(sums))
             coef[pending], gradients[pending], levels[pending] = now, gradient, level
             penalties[pending], violations[pending] = out[0], worst + 0 * gradient.sum(axis=1)
@@ -101,17 +107,15 @@ class BatchNewtonSolver(NewtonSolver):
                 block, self._terms, now, lambdas[pending], inner, INNER_PATIENCE, linear
             ).coef
         losses, out = working.losses(coef, levels), np.empty((2, count))
-        assess_points(self._all_terms, lambdas, np.vstack([last.coef, coef[:-1]]), gradients, out)
-        before = np.append(last.loss, losses[:-1]) + out[0] + OBJECTIVE_ROUNDING * self._scale
-        is_good = (violations <= goals) & (losses + penalties <= before)
-        self._lam = float(lambdas[0])
-        solutions = map(
-            Found, coef, gradients, levels.tolist(), losses.tolist(), violations.tolist()
+        assess_points(self._terms, lambdas, np.vstack([start, coef[:-1]]), gradients, out)
+        before = (
+            np.append(path.figures[0, LOSS], losses[:-1])
+            + out[0]
+            + OBJECTIVE_ROUNDING * self._scale
         )
-        kept = zip(solutions, is_good, strict=True)
-        return [
-            one
-            for one, _ in takewhile(
-                lambda pair: pair[1] and not self._is_saturated(pair[0].loss), kept
-            )
-        ]
+        is_good = (violations <= goals) & (losses + penalties <= before)
+        solved = int(np.append(is_good & (losses >= floors), False).argmin())
+        found = coef, gradients, np.column_stack([losses, levels, violations])
+        for whole, part in zip(path, found, strict=True):
+            whole[1 : solved + 1, : part.shape[1]] = part[:solved]
+        return solved

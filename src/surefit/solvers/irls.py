@@ -9,8 +9,11 @@ import numpy as np
 from scipy import sparse
 
 from surefit.arrays import Flags, Floats, Indices
+from surefit.families.forms import compiled_form
 from surefit.families.loss import BLOCK, Evaluation
 from surefit.kernels.active_set import empty_active_set
+from surefit.kernels.likelihood import UNCOMPILED, Likelihood
+from surefit.kernels.sparse import weigh_columns
 from surefit.kernels.storage import Block, GramBlock, SparseBlock
 from surefit.linalg.sparse import SparseMatrix, compressed
 from surefit.objective.base import FEW_COLUMNS
@@ -20,10 +23,13 @@ from surefit.threads import parallel_map
 
 # Sparse columns are held dense while they have fewer entries than this, or are this full.
 LARGEST_HELD_DENSE, FULL = 200_000, 0.25
-# A Hessian leaves out the idle columns if the others are less than this share of all.
-FEW_LIVE = 0.7
+# The compiled loss serves up to so many entries of a working set; for tall data, batches of lambdas
+# are faster sooner.
+LARGEST_COMPILED, LARGEST_COPIED = 4_000_000, 500_000
+FEW_COMPILED = 40  # columns, among which a compiled Hessian costs too little to economize on
 # With this many rows for each column, all columns end up active, and are worked on from the start.
 TALL = 10
+NO_COLUMNS = compressed(sparse.csc_array((1, 0)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,11 +83,17 @@ class IrlsSet:
         )
         self.columns: Indices = np.empty(0, np.intp)
         self.members = self.columns  # the model is formed anew whenever the columns change
-        self.places = self.columns  # of the columns that the latest model is on
+        self._form, self._parameters = compiled_form(self.loss)
+        self._is_in_place = False
         n, p = self.matrix.shape
         self.held = Columns(np.empty((0, n)).T, np.empty(0), np.empty(0))
-        if p <= min(n / TALL, 2 * FEW_COLUMNS) and (whole := self.matrix.in_place()) is not None:
+        if p > min(n / TALL, 2 * FEW_COLUMNS) and p > FEW_COMPILED:
+            return
+        if n * p <= LARGEST_COPIED and (self._form != UNCOMPILED or p <= FEW_COMPILED):
+            self.add(np.arange(p), self.columns)
+        elif (whole := self.matrix.in_place()) is not None:
             self.columns, self.held = np.arange(p), Columns(*whole, self.matrix.multiplier)
+            self._is_in_place = True
 
     @property
     def is_dense(self) -> bool:
@@ -95,11 +107,12 @@ class IrlsSet:
     def add(self, new: Indices, vacancies: Indices) -> None:
         self.columns, places = placed(self.columns, new, vacancies)
         matrix, size, before = self.matrix, len(self.columns), self.held.values.T
-        self.places, n = np.arange(size), matrix.shape[0]
+        n = matrix.shape[0]
         if isinstance(matrix, SparseMatrix):
             values, shift = matrix.split(self.columns)
-            is_small = size * n <= max(LARGEST_HELD_DENSE, values.nnz / FULL)
-            self.held = Columns(values.toarray() if is_small else values, shift, np.ones(size))
+            if size * n <= max(LARGEST_HELD_DENSE, values.nnz / FULL):
+                values, shift = np.asfortranarray(values.toarray() - shift), np.zeros(size)
+            self.held = Columns(values, shift, np.ones(size))
             return
         require_room(size)
         held = np.empty((size, n))
@@ -169,28 +182,63 @@ class IrlsSet:
             raw = (values.T @ weighted).toarray() - np.outer(means, means / total)
         return np.ascontiguousarray(raw * scale * scale[:, None])
 
-    def model(self, at: Evaluation, damping: float, is_live: Flags) -> Block:
-        """A block whose G is the Hessian at `at`, with `damping` added to each row's curvature.
+    @property
+    def omits(self) -> bool:
+        """Whether a model pays for leaving out the columns that are far from entering."""
+        return self.has_gram and len(self.columns) > (FEW_COLUMNS, FEW_COMPILED)[self.is_compiled]
 
-        It is on `places`: the live columns, or all of them if that would save little.
-        """
-        held, loss, has_gram = len(is_live), self.loss, self.has_gram
-        saves = has_gram and held > FEW_COLUMNS and 0 < is_live.sum() < FEW_LIVE * held
-        self.places = places = np.flatnonzero(is_live) if saves else np.arange(held)
-        size = len(places)
-        at = at._replace(curvature=at.curvature + damping * loss.weights) if damping else at
-        linear, gradient = np.empty((2, size))
-        if has_gram:
-            gram = self.hessian(at, places)
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the kernel evaluates the loss itself, on one core."""
+        is_small = self.held.values.size <= LARGEST_COMPILED or not self.has_gram
+        return is_small and self._form != UNCOMPILED and not self._is_in_place
+
+    def likelihood(self) -> Likelihood:
+        """What the kernel needs for that."""
+        loss, values, nothing = self.loss, self.held.values, np.empty((0, 0))
+        data = Likelihood(
+            UNCOMPILED, self._parameters, bool(loss.has_intercept), nothing, NO_COLUMNS,
+            self.held.shift, nothing, np.zeros(len(self.columns)), nothing,
+        )  # fmt: skip
+        if not self.is_compiled:
+            return data
+        n, size = values.shape
+        rows = np.zeros((9, n))
+        rows[:4] = loss.y, loss.weights, loss.offset, rows[3] if loss.tilt is None else loss.tilt
+        if not self.is_dense:
+            return data._replace(form=self._form, rows=rows, sparse=compressed(values))
+        tile = np.empty((size, min(n, max(BLOCK // (4 * size), 200))))
+        return data._replace(form=self._form, rows=rows, columns=values.T, tile=tile)
+
+    def block(self) -> Block:
+        """Room for a quadratic model."""
+        size = len(self.columns)
+        linear, diagonal, gradient = np.zeros((3, size))
+        if self.has_gram:
             active_set = empty_active_set(min(size, self.most_members))
             scratch = np.zeros(size), np.empty(size, np.intp)
-            return GramBlock(linear, gram.diagonal().clip(0), gradient, gram, active_set, *scratch)
+            return GramBlock(
+                linear, diagonal, gradient, np.empty((size, size)), active_set, *scratch
+            )
+        columns = compressed(self.held.values)
+        return SparseBlock.of(linear, diagonal, gradient, columns, np.empty(size), len(self.loss.y))
+
+    def form(self, block: Block, at: Evaluation, damping: float, is_live: Flags) -> None:
+        """Make its G the Hessian at `at` among the live columns, with `damping` added to each row's
+        curvature."""
+        loss = self.loss
+        at = at._replace(curvature=at.curvature + damping * loss.weights) if damping else at
+        if isinstance(block, GramBlock):
+            places = np.flatnonzero(is_live)
+            block.gram[:] = 0
+            block.gram[... if is_live.all() else np.ix_(places, places)] = self.hessian(at, places)
+            block.diagonal[:] = block.gram.diagonal().clip(0)
+            return
         # Only the overall mean is taken out, so for Cox this is an upper bound on the Hessian.
-        roots = np.sqrt(at.curvature)
-        values = _row_scaled(self.held.values, roots)
-        shift = roots @ values / np.linalg.norm(roots) * loss.is_centred
-        diagonal = (values.power(2).sum(axis=0) - shift**2).clip(0)
-        return SparseBlock.of(linear, diagonal, gradient, compressed(values), shift, len(roots))
+        roots, values = np.sqrt(at.curvature), self.held.values
+        weigh_columns(compressed(values), roots, block.values, block.shift, block.diagonal)
+        block.shift[:] *= loss.is_centred / np.linalg.norm(roots)
+        block.diagonal[:] = (block.diagonal - block.shift**2).clip(0)
 
 
 def _row_scaled(values: sparse.csc_array, factors: Floats) -> sparse.csc_array:

@@ -45,6 +45,18 @@ def targets(objective: Objective, penalty: Penalty, lambdas: Floats) -> Floats:
     return np.asarray(np.maximum(0.5 * objective.options.tol * levels, rounding))
 
 
+def empty_run(lambdas: Floats, goals: Floats, size: int) -> Run:
+    count = len(lambdas)
+    figures = np.empty(count), np.empty(count), np.empty(count, np.intp)
+    return Run(lambdas, goals, np.empty((0, size)), np.empty((count, size)), *figures)
+
+
+def empty_search(start: Floats, patience: int) -> Search:
+    size = len(start)
+    scratch = np.empty(size), np.empty(size), np.empty(size, np.intp)
+    return Search(start, *scratch, np.zeros(2, np.intp), patience)
+
+
 def run_kernel(
     block: Block,
     terms: Terms,
@@ -55,23 +67,12 @@ def run_kernel(
     linear: Floats | None = None,
 ) -> Run:
     """Each lambda from the one before it; or, given its own `linear`, from its row of `start`."""
-    size, count = start.shape[-1], len(lambdas)
-    run = Run(
-        lambdas,
-        goals,
-        np.empty((0, size)) if linear is None else linear,
-        np.empty((count, size)) if linear is None else start.copy(),
-        np.empty(count),
-        np.empty(count),
-        np.empty(count, np.intp),
-    )
-    search = Search(
-        start.copy() if linear is None else start[0].copy(),
-        np.empty(size),
-        np.empty(size),
-        np.empty(size, np.intp),
-        np.zeros(2, np.intp),
-        patience,
+    run = empty_run(lambdas, goals, start.shape[-1])
+    if linear is not None:
+        run = run._replace(linear=linear, coef=start.copy())
+    search, count = (
+        empty_search((start if linear is None else start[0]).copy(), patience),
+        len(goals),
     )
     reached = 0
     while reached < count:

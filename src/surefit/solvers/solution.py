@@ -51,12 +51,19 @@ class Solution:
 
     @property
     def sizes(self) -> Indices:
-        return np.asarray(np.count_nonzero(self.active, axis=1))
+        return np.asarray(self.active.sum(axis=1))
 
 
 def joined(parts: Sequence[Solution]) -> Solution:
     """One after another, over the columns that any of them uses, in rising order."""
-    used = [part.active.any(axis=0) for part in parts]
+    stop = max(part.stop for part in parts)
+    parts = [part for part in parts if len(part)] or parts[:1]
+    used = [part.coef.any(axis=tuple(range(part.coef.ndim - 1))) for part in parts]
+    if len(parts) == 1 and (part := parts[0]).stop == stop:
+        order = np.flatnonzero(used[0])
+        order = order[part.columns[order].argsort()]
+        figures = part.violations, part.errors, part.df, part.levels, stop, part.separating
+        return Solution(part.lambdas, part.columns[order], part.coef.take(order, -1), *figures)
     named = [part.columns[mask] for part, mask in zip(parts, used, strict=True)]
     columns = np.unique(np.concatenate(named))
     coef = np.zeros((sum(map(len, parts)), *parts[0].coef.shape[1:-1], len(columns)))
@@ -64,11 +71,9 @@ def joined(parts: Sequence[Solution]) -> Solution:
     for part, mask, names in zip(parts, used, named, strict=True):
         coef[start : start + len(part), ..., np.searchsorted(columns, names)] = part.coef[..., mask]
         start += len(part)
-    lambdas, *figures = (
+    lambdas, violations, errors, df, levels = (
         np.concatenate([getattr(part, name) for part in parts])
         for name in ("lambdas", "violations", "errors", "df", "levels")
     )
     separating = {lam: found for part in parts for lam, found in part.separating.items()}
-    violations, errors, df, levels = figures
-    stop = max(part.stop for part in parts)
     return Solution(lambdas, columns, coef, violations, errors, df, levels, stop, separating)

@@ -139,7 +139,8 @@ class Track:
             and (too_large := proposed.sizes[:count] > self._most).any()
         ):
             count, stop = int(too_large.argmax()), AT_CAP
-        part, self.ended = replace(proposed[:count], stop=stop), bool(stop)
+        part = proposed if count == len(proposed) else replace(proposed[:count], stop=stop)
+        self.ended = bool(stop)
         self._parts.append(part)
         self.done += len(part)
         if len(part):
