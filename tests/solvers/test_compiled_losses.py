@@ -5,12 +5,15 @@ import pytest
 from scipy import sparse
 
 import surefit as sf
+from surefit.families import Binomial, Gamma, Poisson
 
 FAMILIES = {
-    sf.Binomial(): lambda rng, eta: 1.0 * (rng.logistic(size=len(eta)) < eta),
-    sf.Poisson(): lambda rng, eta: rng.poisson(np.exp(eta + 3)),
-    sf.NegativeBinomial(2.5): lambda rng, eta: rng.poisson(np.exp(eta) * rng.gamma(2, size=len(eta))),
-    sf.Gamma(): lambda rng, eta: 1e6 * np.exp(eta) * rng.gamma(2, size=len(eta)),
+    Binomial(): lambda rng, eta: 1.0 * (rng.logistic(size=len(eta)) < eta),
+    Poisson(): lambda rng, eta: rng.poisson(np.exp(eta + 3)),
+    sf.NegativeBinomial(2.5): lambda rng, eta: rng.poisson(
+        np.exp(eta) * rng.gamma(2, size=len(eta))
+    ),
+    Gamma(): lambda rng, eta: 1e6 * np.exp(eta) * rng.gamma(2, size=len(eta)),
     sf.Tweedie(1.4): lambda rng, eta: rng.gamma(rng.poisson(np.exp(eta))),
     sf.Huber(scale=1e3): lambda rng, eta: 1e3 * (50 + eta + rng.standard_t(2, len(eta))),
 }
