@@ -10,18 +10,19 @@ from surefit.errors import InputError, require_memory
 from surefit.large.sample import Sample
 from surefit.objective.base import Objective, unrestricted
 from surefit.objective.kinds import GramObjective, RowObjective
-from surefit.objective.partitioned import MOST_CURVED, PartitionedObjective, Passes, Point
+from surefit.objective.partitioned import MOST_CURVED, PartitionedObjective, Passes
 from surefit.objective.standardize import from_moments
-from surefit.objective.sums import Summer
+from surefit.objective.sums import Reach, Summer
 from surefit.penalties import Lasso, Ridge
 from surefit.solvers.grid import GridRequest
 from surefit.solvers.paths import unscaled
 from surefit.solvers.procedure import Procedure
-from surefit.solvers.separation import PRIOR_SD
+from surefit.solvers.separation import PRIOR_SD, prior_ridges
 from surefit.solvers.solution import Solution
 from surefit.solvers.stepping import NullDescent, PilotDescent, settle, unseen
 
 MOST_PASSES = 12
+AT_END = 1e-11  # of a column's range: the rounding in a mean
 ROUGH = 1e-2  # the tolerance of the fits to the sample
 # A Hessian is held by each thread, by each worker's results, and among those that are kept.
 HESSIANS_HELD = 32
@@ -100,25 +101,19 @@ def _ruler(sample: Sample, whole: GramObjective, unit: float) -> Floats:
     return np.asarray(ruler / unit)
 
 
-def _separating(sample: Sample, whole: Objective, null: Point) -> Floats:
-    """The ridge of a weak prior, for each indicator whose rows, or whose category's baseline, lack
-    one side of the response altogether."""
-    heights, sides = _indicators(sample, whole), null.scatter.sides
-    totals = sides[:, -1:]
-    within = sides[:, :-1] / np.where(heights > 0, heights, 1) + totals * whole.center
-    is_lacking = (within < 1e-10 * totals).any(axis=0)
-    groups = [[j] for j in range(whole.p)]
-    groups += map(list, sample.source.encoding.groups if sample.source.encoding else ())
-    for group in groups if whole.options.fit_intercept else ():
-        if heights[group].all():
-            is_lacking[group] |= (
-                np.abs(totals[:, 0] - within[:, group].sum(axis=1)) < 1e-10 * totals[:, 0]
-            ).any()
-    means = (sample.moments.origin + sample.moments.means)[:-1].clip(0, 1)
-    ones, zeros = np.abs(heights * (1 - whole.center)), np.abs(heights * whole.center)
-    third, fourth = (means * ones**k + (1 - means) * zeros**k for k in (3, 4))
-    step = np.maximum(fourth / third.clip(1e-300), 2 * np.sqrt(whole.diagonal))
-    return np.asarray(is_lacking * (heights > 0) * (step / PRIOR_SD) ** 2 / whole.n)
+def _separating(sample: Sample, whole: Objective, reach: Reach) -> Floats:
+    """The ridge of a weak prior, for each column that has one side of the response all at one of
+    its ends; and for the indicators of a category whose baseline lacks a side."""
+    means = reach.sides[:, :-1] / reach.sides[:, -1:]
+    ends = (np.array([reach.lowest, reach.highest]) - whole.center) * whole.multiplier
+    is_at_end = (np.abs(means[:, None] - ends) < AT_END * (ends[1] - ends[0])).any(axis=0)
+    has_level = whole.options.fit_intercept
+    separates = (is_at_end & (has_level | (ends == 0))).any(axis=0)
+    design, units = sample.source.encoding, np.where(whole.multiplier > 0, whole.multiplier, np.inf)
+    for group in map(list, design.groups if design and has_level else ()):
+        shares = (means / units + whole.center)[:, group].sum(axis=1)
+        separates[group] |= (np.abs(1 - shares) < AT_END).any()
+    return np.asarray(separates * prior_ridges(whole, np.arange(whole.p), *reach.powers))
 
 
 def whole_objective(dataset: Sample, sample: RowObjective) -> Objective:
@@ -154,6 +149,6 @@ def whole_objective(dataset: Sample, sample: RowObjective) -> Objective:
         linear=gradient[:, 0] if family.n_outputs == 1 else np.linalg.norm(gradient, axis=1),
         total=null.point.scatter.spread, curvature=null.point.scatter.curvature, leaps=False,
         passes=passes, gram=whole.gram, directions=sample.contrasts, null=null.point,
-        pilot=pilot.point, separating=_separating(dataset, whole, null.point), sample=sample,
+        pilot=pilot.point, separating=_separating(dataset, whole, passes.reach), sample=sample,
         chances=dataset.chances, by_fold=partial(dataset.remote.by_fold, summer),
     )  # fmt: skip

@@ -64,6 +64,7 @@ class Passes:
     has_intercept: bool
     ruler: Floats  # (q, any): places times this differ by about as much as their log curvatures
     known: list[Point] = field(default_factory=list)  # with their Hessians
+    reach: Any = None  # of the columns, from the first pass
     _marks: list[Floats] = field(default_factory=list)  # their places by the ruler
 
     def marks(self, places: Floats) -> Floats:
@@ -88,7 +89,8 @@ class Passes:
         wanted = sorted({int(owners[k]) for k in examined})
         curved = self._farthest(distinct, wanted)
         shaped = distinct.reshape(len(distinct), -1, self.rank)
-        sums = self.read(Query(shaped, tuple(curved), tuple(wanted)))
+        sums = self.read(Query(shaped, tuple(curved), tuple(wanted), self.reach is None))
+        self.reach = self.reach or sums.reach
         hessians = dict(zip(curved, sums.hessians, strict=True))
         scatters = dict(zip(wanted, sums.scatters, strict=True))
         points = [
@@ -161,7 +163,7 @@ class PartitionedObjective(Objective):
     directions: Floats  # `contrasts`
     null: Point
     pilot: Point  # near the fit of a light ridge, with its scatter
-    separating: Floats  # (p,) a weak prior's ridge for each indicator that separates, and else 0
+    separating: Floats  # (p,) a weak prior's ridge for each column that separates, and else 0
     sample: RowObjective  # of some rows, weighted to stand for all
     chances: Floats  # that each had of being in the sample
     by_fold: Callable[[Any, int, Query], list[Sums]]  # one pass, for some folds and their seed

@@ -31,6 +31,7 @@ class Query(NamedTuple):
     points: Floats  # (k, q, r)
     curved: tuple[int, ...] = ()  # the points whose Hessian is wanted too
     examined: tuple[int, ...] = ()  # and of those, the ones whose `Scatter` is
+    has_reach: bool = False  # whether the columns' `Reach` is
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +44,28 @@ class Scatter:
     spread: float  # the mean square of a row's score
     pearson: float  # the mean of that over its curvature
     share: float  # the sum of the weight of an observation, times that of its row
-    sides: Floats  # (sides, q) the weighted sums of the columns, over each of the family's sides
     fractions: float  # responses that are not whole
     y_total: float
     log_likelihood: float
 
     def __add__(self, other: "Scatter") -> "Scatter":
         return Scatter(*map(operator.add, vars(self).values(), vars(other).values()))
+
+
+@dataclass(frozen=True, eq=False)
+class Reach:
+    """How far each column's values go, and which of them go with each side of the response."""
+
+    lowest: Floats  # (p,) of X
+    highest: Floats
+    powers: Floats  # (2, p) the means of |z|^3 and z^4
+    sides: Floats  # (sides, q) the weighted sums of z, over each of the family's sides
+
+    def __add__(self, other: "Reach") -> "Reach":
+        return Reach(
+            np.minimum(self.lowest, other.lowest), np.maximum(self.highest, other.highest),
+            self.powers + other.powers, self.sides + other.sides,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +77,7 @@ class Sums:
     gradients: Floats  # (k, q, r) downhill
     hessians: Floats  # (len(curved), q r, q r) that Newton steps should use
     scatters: tuple[Scatter, ...]
+    reach: Reach | None
 
     def __add__(self, other: "Sums") -> "Sums":
         with np.errstate(invalid="ignore", over="ignore"):  # a step too far is not kept
@@ -70,6 +87,7 @@ class Sums:
                 self.gradients + other.gradients,
                 self.hessians + other.hessians,
                 tuple(map(operator.add, self.scatters, other.scatters)),
+                self.reach and other.reach and self.reach + other.reach,
             )
 
 
@@ -104,6 +122,18 @@ class _Columns:
     def centred(self, sums: Floats) -> Floats:
         """(k, q) sums over the standardized columns, from those over `values`."""
         return np.asarray(sums - sums[:, -1:] * self.shift)
+
+    def powers(self, weights: Floats) -> Floats:
+        """(2, q) the weighted sums of |z|^3 and z^4."""
+        if not sparse.issparse(self.values):
+            squares = np.square(self.values)
+            return np.array([(squares * one) @ weights for one in (np.abs(self.values), squares)])
+        stored, zeros, found = self.values.copy(), np.abs(self.shift), []
+        for k in 3, 4:
+            shifts = np.repeat(self.shift, np.diff(stored.indptr))
+            stored.data = np.abs(self.values.data - shifts) ** k - np.abs(shifts) ** k
+            found.append(stored @ weights + zeros**k * weights.sum())
+        return np.array(found)
 
     def hessian(self, loss: Loss, at: Evaluation) -> Floats:
         if not sparse.issparse(self.values):
@@ -172,7 +202,12 @@ class Summer:
                 expected = hessians[place] if observed is at else share * columns.hessian(loss, at)
                 scatters[k] = self._scatter(rows, columns, loss, at, expected)
         examined = tuple(scatters[k] for k in query.examined)
-        return Sums(share, share * losses, share * gradients, hessians, examined)
+        reach = None
+        if query.has_reach:
+            sides = np.array([*self.family.sides(loss.y).values()]) * (share * loss.weights)
+            powers, sums = columns.powers(share * loss.weights), sides @ columns.values.T
+            reach = Reach(*matrix.extremes(), powers[:, :-1], columns.centred(sums))
+        return Sums(share, share * losses, share * gradients, hessians, examined, reach)
 
     def _scatter(
         self, rows: Rows, columns: _Columns, loss: Loss, at: Evaluation, information: Floats
@@ -182,12 +217,10 @@ class Summer:
         if is_single:
             meat = share**2 * columns.hessian(loss, at._replace(curvature=squares / rows.counts))
             pearson = float(np.sum(squares / at.curvature.clip(1e-300)))
-        sides = np.array([*self.family.sides(loss.y).values()]) * loss.weights
         return Scatter(
             information, meat, share * loss.mean_curvature(at),
             share * float(np.sum(squares / loss.weights.clip(1e-300))), share * pearson,
             share**2 * float(loss.weights @ loss.shares),
-            share * columns.centred(sides @ columns.values.T),
             float(np.count_nonzero(rows.y % 1)), float(rows.y @ rows.counts),
             self.family.log_likelihood(loss, at.eta, weight),
         )  # fmt: skip

@@ -7,20 +7,19 @@ from functools import cached_property
 import numpy as np
 
 from surefit.additive.search import gain_from_curves
-from surefit.arrays import Floats
+from surefit.arrays import Floats, Indices
 from surefit.errors import InputError
 from surefit.families import GLM
 from surefit.inference.mfdr import MarginalFdr, marginal_fdr
 from surefit.inference.stability import selects
-from surefit.linalg.matrix import TILE
 from surefit.objective.partitioned import PartitionedObjective, log_likelihood
-from surefit.performance.held_out import AT_LAMBDA, MOST_LEVERAGE, Fold, HeldOut
+from surefit.performance.held_out import AT_LAMBDA, Fold, HeldOut
 from surefit.performance.spread import Spread, spread_of
 from surefit.results.figures import Assessment
 from surefit.selection.constants import FOLDS
 from surefit.solvers.paths import unscaled
 from surefit.solvers.solution import Solution
-from surefit.threads import serial_blas, spans
+from surefit.threads import serial_blas
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,70 +35,65 @@ class Sampled(Assessment):
             levels=intercept + coef @ center,
         )  # fmt: skip
 
-    def _left_out(self, slopes: Floats, place: Floats, df: float) -> Floats:
-        """The sample's linear predictors, each after one Newton step to the fit without its row.
-
-        That is H^-1 z score, on the active columns, and scaled to the df that the fit has spent.
-        """
+    def _held(self, place: Floats, df: float, parts: list[Indices]) -> list[Floats]:
+        """The linear predictors of parts of the sample, each after one Newton step to the fit
+        without it: on the active columns, and scaled to the df that the fit has spent."""
         whole, sample, r = self.objective, self.objective.sample, self.objective.passes.rank
         coef, levels = whole.by_output(place[None])
         point = replace(self.solution[-1:], columns=np.arange(whole.p), coef=coef, levels=levels)
         point = self._on_sample(point)
         eta = sample.predictors(point.columns, point.coef, point.levels)[0]
         loss = replace(sample.loss, has_intercept=False)
-        at, own = loss.evaluate(eta - loss.offset), whole.chances / loss.counts.clip(1)
-        pulls = whole.contrasts.T @ np.atleast_2d(at.score * own)
-        active = np.flatnonzero(slopes.reshape(-1, r).any(axis=1))
+        scores = loss.evaluate(eta - loss.offset).score * whole.chances / loss.counts.clip(1)
+        pulls = np.atleast_2d(scores).T @ whole.contrasts
+        active = np.flatnonzero(place[:-r].reshape(-1, r).any(axis=1))
         used = np.append(active, whole.p)[: len(active) + bool(whole.intercept_df)]
         flat = (r * used[:, None] + np.arange(r)).ravel()
         hessian = whole.passes.hessian_near(place)[np.ix_(flat, flat)]
         inverse = np.linalg.pinv(hessian, 1e-11, hermitian=True) * df / max(len(flat), 1)
-        inverse, steps = inverse.reshape(len(used), r, len(used), r), np.empty(pulls.shape)
-        for some in spans(len(own), max(TILE // (len(flat) * r + 1), 256)):
-            matrix = sample.rows.matrix.take(np.arange(some.start, some.stop))
-            matrix = replace(matrix, root_weights=np.ones(matrix.shape[0]))
+        found = []
+        for rows in parts:
+            matrix = replace(sample.rows.matrix.take(rows), root_weights=np.ones(len(rows)))
             values = matrix.standardized(whole.center, whole.multiplier).columns(active)
-            values = np.vstack([values, np.ones(values.shape[1])])[: len(used)]
-            reach = np.einsum(
-                "akbn,kn->abn", np.tensordot(inverse.swapaxes(0, 1), values, (2, 0)), values
-            )
-            steps[:, some] = np.einsum("abn,bn->an", reach, pulls[:, some])
-            if r == 1:
-                steps[:, some] /= 1 - (reach[0] * (at.curvature * own)[some]).clip(
-                    max=MOST_LEVERAGE
-                )
-        return np.asarray(eta - (whole.contrasts @ steps).reshape(eta.shape))
+            values = np.vstack([values, np.ones(len(rows))])[: len(used)]
+            step = (inverse @ (values @ pulls[rows]).ravel()).reshape(len(used), r)
+            change = whole.contrasts @ step.T @ values
+            found.append(eta[..., rows] - (change if eta.ndim > 1 else change[0]))
+        return found
 
     @cached_property
     @serial_blas()
     def held_out(self) -> HeldOut:
         whole, sample, point = self.objective, self.objective.sample, self.solution[-1:]
-        slopes = whole.slopes(point.columns, point.coef)[0]
+        slopes, counts = whole.slopes(point.columns, point.coef)[0], sample.rows.counts
         place = np.append(slopes, np.atleast_1d(point.levels[0]) @ whole.contrasts)
-        null = self._left_out(0 * slopes, whole.null.place, whole.intercept_df)
-        eta = self._left_out(slopes, place, self.df) if slopes.any() else null
-        counts = sample.rows.counts
         dealt = np.random.default_rng(self.tuning.seed).permutation(len(counts))
         parts = [np.sort(dealt[k::FOLDS]) for k in range(min(FOLDS, len(dealt)))]
-        folds = [Fold(rows, counts[rows], eta[..., rows], null[..., rows]) for rows in parts]
+        null = self._held(whole.null.place, whole.intercept_df, parts)
+        eta = self._held(place, self.df, parts) if slopes.any() else null
+        folds = [
+            Fold(rows, counts[rows], *own) for rows, *own in zip(parts, eta, null, strict=True)
+        ]
         kind = f"a sample of {len(counts):,} rows"
         return HeldOut(whole.family, sample.loss, folds, kind, f"approximate {AT_LAMBDA}")
 
     @cached_property
     @serial_blas()
     def spread(self) -> Spread | None:
-        family, sample = self.objective.family, self.objective.sample
-        rows = replace(sample.rows, weights=sample.rows.weights * self.objective.chances)
+        family, sample, chances = (
+            self.objective.family,
+            self.objective.sample,
+            self.objective.chances,
+        )
+        if not isinstance(family, GLM) or family.n_classes:
+            return None
         with suppress(InputError):
-            if isinstance(family, GLM) and not family.n_classes:
-                held = self.held_out
-                folds = [
-                    replace(one, counts=one.counts * relative[one.rows])
-                    for relative in [self.objective.chances.max() / self.objective.chances]
-                    for one in held.folds
-                ]
-                held = replace(held, folds=folds)
-                return spread_of(replace(sample, rows=rows), family, held, self.effects)
+            # Here a weight is a precision, so the rows that each stands for go into its count.
+            rows, held = replace(sample.rows, weights=sample.rows.weights * chances), self.held_out
+            relative = np.median(chances) / chances
+            folds = [replace(one, counts=one.counts * relative[one.rows]) for one in held.folds]
+            held = replace(held, folds=folds)
+            return spread_of(replace(sample, rows=rows), family, held, self.effects)
         return None
 
     @cached_property

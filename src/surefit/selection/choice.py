@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from surefit.errors import InputError
+from surefit.families.measures import DEVIANCE
 from surefit.objective.base import Objective
 from surefit.objective.kinds import (
     GramObjective,
@@ -98,6 +99,8 @@ class Search:
         self, objective: PartitionedObjective, tuning: Tuning, solved: Solution | None
     ) -> Choice:
         """Every criterion goes by the quadratic model. Failing that, only closed forms are left."""
+        if tuning.measure != DEVIANCE.name:
+            raise InputError(f"measure={tuning.measure!r} needs the rows in memory. Leave it out.")
         if isinstance(tuning.criterion, CrossValidation):
             tuning = replace(tuning, folds=model_folds(objective, tuning.folds, tuning.seed))
         model = pilot_model(objective)

@@ -9,7 +9,7 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.errors import InputError
-from surefit.families.measures import DEVIANCE, Measure
+from surefit.families.measures import Measure
 from surefit.objective.partitioned import Model, PartitionedObjective, Point
 from surefit.objective.sums import Query, Sums
 from surefit.selection.folds import Fold
@@ -24,10 +24,6 @@ class ModelFold(Fold):
     held: Point
 
     def scores(self, solution: Solution, measure: Measure) -> tuple[Floats, Floats]:
-        if measure is not DEVIANCE:
-            raise InputError(
-                f"measure={measure.name!r} needs the rows in memory. Use measure='deviance'."
-            )
         slopes, held = np.zeros((len(solution), self.objective.p)), self.held
         slopes[:, solution.columns] = solution.coef
         steps = np.array([*map(self.training.place, slopes)]) - held.place

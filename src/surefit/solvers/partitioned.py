@@ -24,6 +24,7 @@ from surefit.solvers.track import AT_CAP, Track, advance
 
 MOST_PASSES = 40
 INNER_SHARE = 0.01  # of the tolerance, to which each model is solved
+LEVEL_SHARE = 0.1  # and the intercept, which a fit in memory has exactly
 # For so many passes a concave fit is sought from that of the lambda before, as a path defines it.
 FOLLOWING_PASSES = 3
 AHEAD = 100  # lambdas are solved at once, though fewer are asked for
@@ -72,7 +73,8 @@ class LambdaDescent(Descent):
 
     @property
     def is_done(self) -> bool:
-        return self.violation <= self.goal
+        level = np.abs(self.point.gradient[len(self._columns) :]).max() * self.passes.has_intercept
+        return self.violation <= self.goal and level <= LEVEL_SHARE * self.goal
 
     def minimum(self, model: Model, start: Floats) -> Floats:
         own = self.objective.least_squares(

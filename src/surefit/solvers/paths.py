@@ -114,7 +114,7 @@ class Paths:
             if start == 0 < len(part) <= places[0] and resample is not self._own:
                 # A fold or draw that ended on the way is represented by its last model.
                 part = part[-1:].at(self.lambdas[:1])
-            elif len(part) != len(places) or places[0] != first:
+            elif len(part) != len(places) or places[-1] != first + len(part) - 1:
                 part = part[places[places < first + len(part)] - first]
             stretches.append(part)
         return stretches

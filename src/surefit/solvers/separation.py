@@ -8,6 +8,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Indices
 from surefit.families.loss import Loss
+from surefit.objective.base import Objective
 from surefit.objective.kinds import LikelihoodObjective
 from surefit.solvers.irls import Columns
 
@@ -40,11 +41,13 @@ def separating_places(loss: Loss, held: Columns, direction: Floats) -> Indices:
     return order[:0]
 
 
-def weak_priors(objective: LikelihoodObjective, columns: Indices) -> Floats:
-    """The ridge that the prior comes to, for those standardized columns."""
-    values, weights = np.abs(objective.unweighted.columns(columns)), objective.loss.weights
-    reach = (values**4 @ weights) / (
-        values**3 @ weights
-    )  # for a rare level, its indicator's height
+def prior_ridges(objective: Objective, columns: Indices, third: Floats, fourth: Floats) -> Floats:
+    """The ridge that the prior comes to, for standardized columns with those absolute moments."""
+    reach = fourth / third.clip(1e-300)  # for a rare level, its indicator's height
     step = np.maximum(reach, 2 * np.sqrt(objective.diagonal[columns]))
     return np.asarray((step / PRIOR_SD) ** 2 / objective.n)
+
+
+def weak_priors(objective: LikelihoodObjective, columns: Indices) -> Floats:
+    values, weights = np.abs(objective.unweighted.columns(columns)), objective.loss.weights
+    return prior_ridges(objective, columns, values**3 @ weights, values**4 @ weights)
