@@ -1,9 +1,10 @@
 """Time and memory on data that is not held in memory.
 
     python benchmarks/large.py tall FOLDER [--rows 20000000]
+    python benchmarks/large.py logistic FOLDER [--rows 20000000]
     python benchmarks/large.py wide FOLDER [--columns 500000]
 
-The data is written to FOLDER if it is not there yet: 16 GB and 2.5 GB at the default sizes.
+The data is written to FOLDER if it is not there yet: 16, 8 and 2.5 GB at the default sizes.
 """
 
 import argparse
@@ -17,20 +18,54 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
-TALL_COLUMNS, FILE_ROWS = 100, 1_000_000
+TALL_COLUMNS, LOGISTIC_COLUMNS, FILE_ROWS = 100, 50, 1_000_000
+ROW_GROUP = 2**17
 WIDE_ROWS, BAND = 5000, 100
 
 # The least that any method must do, with the same reader.
 READ_AND_MULTIPLY = """
 import sys, pathlib, polars as pl
 total = 0
-for file in sorted(pathlib.Path(sys.argv[1]).iterdir()):
+path = pathlib.Path(sys.argv[1])
+for file in sorted(path.iterdir()) if path.is_dir() else [path]:
     scan = pl.scan_parquet(file)
     for start in range(0, scan.select(pl.len()).collect().item(), 2**17):
         X = scan.slice(start, 2**17).collect().to_numpy()
         total = total + X.T @ X
 """
+READ = READ_AND_MULTIPLY.replace("total + X.T @ X", "total + len(X)")
+
+# The command, which then says how many passes it made.
+COUNTED = """
+import atexit
+from surefit.cli import app
+from surefit.large.streams import FileStream
+streams, reduce = set(), FileStream.reduce
+def counted(stream, *arguments):
+    streams.add(stream.passes + 1)
+    return reduce(stream, *arguments)
+FileStream.reduce = counted
+atexit.register(lambda: print(max(streams)))
+app()
+"""
+
+
+def write_logistic(file, rows):
+    """One file. The predictors have correlation 0.2, and ten have effects, from 1 down to 0.002."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    rng, draft = np.random.default_rng(0), file.with_suffix(".draft")
+    names = [*(f"x{j}" for j in range(LOGISTIC_COLUMNS)), "y"]
+    schema = pa.schema([(name, pa.int8() if name == "y" else pa.float64()) for name in names])
+    with pq.ParquetWriter(draft, schema, use_dictionary=False) as writer:
+        for start in range(0, rows, ROW_GROUP):
+            count = min(ROW_GROUP, rows - start)
+            X = rng.standard_normal((LOGISTIC_COLUMNS, count)) + rng.standard_normal(count) / 2
+            y = rng.logistic(size=count) < (-0.5) ** np.arange(10) @ X[:10] - 1
+            writer.write_table(pa.table([*X, y.astype(np.int8)], schema=schema))
+    draft.rename(file)
 
 
 def write_tall(folder, rows):
@@ -56,11 +91,34 @@ def measured(*arguments):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, output
 
 
-def tall(folder, rows):
-    for file in folder.iterdir():  # or the first to be timed would fill the cache for the rest
+def cache(files):
+    """Or the first to be timed would fill the cache for the rest."""
+    for file in files:
         with file.open("rb") as data:
             while data.read(2**24):
                 pass
+
+
+def logistic(file, rows):
+    write_logistic(small := file.with_name("warm-up.parquet"), 100_000)
+    measured("-c", COUNTED, "fit", small, "-t", "y", "--stream")  # compiles
+    small.unlink()
+    cache([file])
+    floor, memory, _ = measured("-c", READ, file)
+    print(f"one read: {floor:.1f} s, {memory:.2f} GB", flush=True)
+    seconds, memory, output = measured("-c", COUNTED, "fit", file, "-t", "y", "--stream", "--json")
+    text, passes = output.rsplit(maxsplit=1)
+    model = json.loads(text)
+    assert (model["n_rows"], model["family"]) == (rows, "binomial")
+    print(
+        f"default fit: {int(passes)} passes, {seconds:.1f} s ({seconds / floor:.1f} reads), "
+        f"{memory:.2f} GB; {model['penalty']} with {len(model['selected'])} predictors, of 10 "
+        f"true; certificate {model['kkt']:.1e}"
+    )
+
+
+def tall(folder, rows):
+    cache(folder.iterdir())
     floor, memory, _ = measured("-c", READ_AND_MULTIPLY, folder)
     print(f"read and X'X: {floor:.1f} s, {memory:.2f} GB")
     for criterion in ("sure", "cv"):
@@ -107,17 +165,26 @@ def wide(file):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=["tall", "wide"])
+    parser.add_argument("kind", choices=["tall", "logistic", "wide"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--rows", type=int, default=20_000_000)
     parser.add_argument("--columns", type=int, default=500_000)
     parser.add_argument("--write-only", action="store_true")
     given = parser.parse_args()
-    is_tall = given.kind == "tall"
-    data = given.folder / (f"tall-{given.rows}" if is_tall else f"wide-{given.columns}.npy")
+    name, size, write, run = {
+        "tall": (f"tall-{given.rows}", given.rows, write_tall, tall),
+        "logistic": (f"logistic-{given.rows}.parquet", given.rows, write_logistic, logistic),
+        "wide": (
+            f"wide-{given.columns}.npy",
+            given.columns,
+            write_wide,
+            lambda file, _: wide(file),
+        ),
+    }[given.kind]
+    data = given.folder / name
     if given.write_only:
-        write_tall(data, given.rows) if is_tall else write_wide(data, given.columns)
+        write(data, size)
     else:
         if not data.exists():  # in a process of its own: a child inherits its parent's peak memory
             measured(*sys.argv, "--write-only")
-        tall(data, given.rows) if is_tall else wide(data)
+        run(data, size)

@@ -12,7 +12,7 @@ from surefit.additive.tables import Cells, cells_of
 from surefit.arrays import Floats, Indices, Numbers
 from surefit.checks import as_vector, require_finite
 from surefit.design.dataset import Source
-from surefit.design.doubts import Doubts, submit, unseen_error
+from surefit.design.doubts import Doubts, collecting, submit, unseen_error
 from surefit.design.encoding import Column, Design, Encoded, encode
 from surefit.design.extent import Extent
 from surefit.design.formula import named_columns
@@ -22,6 +22,7 @@ from surefit.design.table import (
     as_frame,
     counted,
     default_names,
+    is_placeholder,
     listed,
     of_array,
     of_length,
@@ -136,6 +137,17 @@ def new_terms(
     extent: Extent | None = None,
 ) -> Any:  # fmt: skip
     """(n, p) values to multiply by coefficients with `@`: an array, or `Encoded` terms."""
+    if not is_placeholder(X):
+        return _terms(source, p, X, missing, unseen, extent)
+    blank = X.copy()
+    blank.iloc[:, [kind.kind == "O" and kind.name != "category" for kind in X.dtypes]] = None
+    with collecting():  # nothing is in doubt about rows that nobody gave
+        return _terms(source, p, blank, IMPUTE if source.encoding else DROP, "average", None)
+
+
+def _terms(
+    source: Source, p: int, X: Any, missing: str | None, unseen: str | None, extent: Extent | None
+) -> Any:
     design, formula = source.encoding, source.formula
     table = as_frame(X) if formula is None else formula.on(named_columns(X))
     if missing not in (None, *MISSING):

@@ -1,5 +1,6 @@
 """A data frame of any library, seen as named columns."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -232,11 +233,29 @@ def stored_categories(pandas: Mapping[str, Any], names: Iterable[str]) -> list[s
     return [name for name in names if kinds.get(name) == "categorical"]
 
 
+def is_dask(values: Any) -> bool:
+    return "dask" in sys.modules and bool(sys.modules["dask"].is_dask_collection(values))
+
+
+def _gathered(values: Any) -> Any:
+    """A Dask frame or series in memory, and anything else as it is."""
+    return values.compute() if is_dask(values) and hasattr(values, "index") else values
+
+
+def is_placeholder(X: Any) -> bool:
+    """Whether X is the two made-up rows that Dask tries a function on, to learn what it returns."""
+    frames = sys.modules.get("dask.dataframe")
+    if frames is None or not nw.dependencies.is_pandas_dataframe(X) or len(X) != 2:
+        return False
+    made_up = frames.dispatch.meta_nonempty(X.iloc[:0])
+    return bool(X.reset_index(drop=True).equals(made_up.reset_index(drop=True)))
+
+
 def as_frame(X: Any) -> Table | None:
     """X as a table, if it is a data frame."""
     if isinstance(X, Table):
         return X
-    if nw.dependencies.is_pandas_dataframe(X):
+    if nw.dependencies.is_pandas_dataframe(X := _gathered(X)):
         names = tuple(map(str, X.columns.tolist()))
         require_distinct(names, "X")
         return PandasTable(X, names)
@@ -255,7 +274,7 @@ def as_frame(X: Any) -> Table | None:
 
 def of_series(values: Any, name: str) -> Table | None:
     """A series or a frame of one column as a table. `name` stands in if it has none."""
-    if nw.dependencies.is_pandas_series(values):
+    if nw.dependencies.is_pandas_series(values := _gathered(values)):
         return PandasTable(values.to_frame(), (name if values.name is None else str(values.name),))
     if nw.dependencies.is_pyarrow_chunked_array(values):
         return as_frame(nw.from_native(values, series_only=True).alias(name).to_frame().to_native())

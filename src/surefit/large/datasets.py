@@ -6,12 +6,13 @@ from typing import Any
 
 from surefit.design.dataset import Dataset
 from surefit.design.response import are_survival_names, is_structured
+from surefit.design.table import is_dask
 from surefit.errors import InputError
 from surefit.families import Binomial, Gaussian
 from surefit.large.accumulator import Accumulator
 from surefit.large.design import finished
 from surefit.large.moments import Moments, given_accumulator
-from surefit.large.partitions import DaskStream, is_dask
+from surefit.large.partitions import DaskStream
 from surefit.large.plan import Plan, require_gaussian
 from surefit.large.sample import Sample, classes_of, sample_of
 from surefit.large.streams import Stream

@@ -14,14 +14,14 @@ from surefit.checks import as_count, as_numbers, as_vector, require_finite
 from surefit.design.dataset import Dataset
 from surefit.design.learning import ERROR
 from surefit.design.roles import checked
-from surefit.design.table import default_names, require_distinct
+from surefit.design.table import default_names, is_dask, require_distinct
 from surefit.errors import InputError
 from surefit.families import Gaussian
 from surefit.large import saved
 from surefit.large.accumulator import NO_FOLD, Accumulator
 from surefit.large.chunk import accumulate
 from surefit.large.design import finished, require_readable
-from surefit.large.partitions import DaskStream, is_dask
+from surefit.large.partitions import DaskStream
 from surefit.large.plan import Plan, require_room
 from surefit.objective.moments import SampleMoments
 from surefit.options import DataOptions, declared, takes

@@ -1,6 +1,5 @@
 """A pass over a Dask array or data frame, on whichever scheduler Dask is set to use."""
 
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -10,17 +9,13 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from surefit.design.table import as_frame
+from surefit.design.table import as_frame, is_dask
 from surefit.design.vectors import matching_rows
 from surefit.errors import InputError
 from surefit.large.plan import Plan, require_room
 from surefit.large.streams import OfChunk, Result, Stream
 
 FAN_IN = 4  # results merged by one task
-
-
-def is_dask(values: Any) -> bool:
-    return "dask" in sys.modules and bool(sys.modules["dask"].is_dask_collection(values))
 
 
 @dataclass(frozen=True)

@@ -194,7 +194,12 @@ def refitted(fit: Fit, dataset: Sample, request: Request) -> Fit:
     pilot = PilotDescent(passes, np.zeros((size + 1) * rank), ridges, noise / whole.n)
     settle([pilot], 1 if family.is_quadratic else MOST_PASSES)
     model, (signs, room) = passes.model(pilot.point, pilot.point.hessian), features.signs(request)
+    if family.has_dispersion and outputs == 1:  # the linear fit took the curves for noise
+        noise = min(
+            noise, max(pilot.point.scatter.pearson, family.least_dispersion / whole.mean_weight)
+        )
     room = room / multiplier[outputs:].clip(1e-100)
+    room[room < 1e-9 * unit] = 0  # the rounding in a level stretch
     bounds = np.where(signs > 0, -room, -np.inf), np.where(signs < 0, room, np.inf)
     slopes, df = _ridge(model, whole.n, noise, bounds if signs.any() else None, own.tuning.seed)
 
