@@ -146,27 +146,31 @@ def test_the_command_fits_and_predicts_on_a_cluster(cluster, tmp_path, monkeypat
     assert run("predict", model, data, *there) == run("predict", model, data, "--stream") != ""
 
 
-def test_a_worker_killed_during_the_pass_changes_nothing(cluster, tmp_path):
-    X, y = simulate(600, 8)
-    X += 1e9
+def test_a_worker_killed_during_a_pass_changes_nothing(cluster, tmp_path):
+    """It dies in the third pass of a likelihood, whose first gathered moments."""
+    X, y = simulate(60_000, 3)
+    y = y > np.median(y)
     victim = tmp_path / "victim"
 
     def stall_once(block, block_id=None):
-        if block_id[0] == 7 and not victim.exists():
+        with (tmp_path / f"{block_id[0]}").open("a") as reads:
+            is_third = reads.write(".") and reads.tell() == 3
+        if block_id[0] == 2 and is_third and not victim.exists():
             (tmp_path / "draft").write_text(str(os.getpid()))
             (tmp_path / "draft").rename(victim)
             time.sleep(60)
         return block
 
-    lazy = da.from_array(X, (50, 8)).map_blocks(stall_once, meta=X[:0])
+    lazy = da.from_array(X, (15_000, 3)).map_blocks(stall_once, meta=X[:0])
     with Client(cluster) as client, ThreadPoolExecutor() as pool:
         workers = set(client.run(os.getpid).values())
-        fitting = pool.submit(sf.fit, lazy, y)
+        fitting = pool.submit(sf.fit_path, lazy, y, lambdas=[0.1, 0.02], tol=1e-8)
         while not victim.exists() and not fitting.done():
             time.sleep(0.02)
         pid = int(victim.read_text())
         assert len(workers) == 2
         assert pid in workers
         os.kill(pid, signal.SIGKILL)
-        assert_same_fit(fitting.result(), sf.fit(X, y))
+        expected = sf.fit_path(X, y, lambdas=[0.1, 0.02], tol=1e-8)
+        np.testing.assert_allclose(fitting.result().coef, expected.coef, rtol=0, atol=1e-6)
         assert pid not in client.run(os.getpid).values()

@@ -71,10 +71,10 @@ class Passes:
         shaped = places.reshape(len(places), -1, self.rank).mT
         return np.asarray((shaped @ self.ruler).reshape(len(places), -1))
 
-    def _farthest(self, places: Floats, taken: list[int]) -> list[int]:
-        """`taken`, and then those whose Hessians the known ones say least about."""
+    def _farthest(self, places: Floats, taken: list[int], is_open: Flags) -> list[int]:
+        """`taken`, and then the open ones whose Hessians the known ones say least about."""
         marks, size = self.marks(places), places.shape[1]
-        gaps = np.full(len(places), np.inf)
+        gaps = np.where(is_open, np.inf, 0.0)
         for mark in [*self._marks, *marks[taken]]:
             gaps = np.minimum(gaps, np.linalg.norm(marks - mark, axis=1))
         most = np.clip(CURVED_COEFFICIENTS // size, FEWEST_CURVED, MOST_CURVED)
@@ -83,11 +83,14 @@ class Passes:
             gaps = np.minimum(gaps, np.linalg.norm(marks - marks[taken[-1]], axis=1))
         return taken
 
-    def at(self, places: Floats, examined: Sequence[int] = ()) -> list[Point]:
-        """One pass. Some of the points get their Hessians, and the `examined` a scatter too."""
+    def at(
+        self, places: Floats, examined: Sequence[int] = (), curved_among: Sequence[int] = ()
+    ) -> list[Point]:
+        """One pass. The `examined` get a Hessian and a scatter, and some others a Hessian."""
         distinct, owners = np.unique(places, axis=0, return_inverse=True)
         wanted = sorted({int(owners[k]) for k in examined})
-        curved = self._farthest(distinct, wanted)
+        is_open = np.isin(np.arange(len(distinct)), owners[list(curved_among)])
+        curved = self._farthest(distinct, wanted, is_open)
         shaped = distinct.reshape(len(distinct), -1, self.rank)
         sums = self.read(Query(shaped, tuple(curved), tuple(wanted), self.reach is None))
         self.reach = self.reach or sums.reach

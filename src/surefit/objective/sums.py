@@ -22,7 +22,7 @@ from surefit.objective.rows import Rows
 from surefit.threads import parallel_map, spans
 
 # Rows are standardized this many cells at a time, and no fewer rows.
-BLOCK_CELLS, FEWEST_ROWS = 2**20, 2048
+BLOCK_CELLS, FEWEST_ROWS = 2**19, 2048
 
 
 class Query(NamedTuple):

@@ -27,6 +27,7 @@ INNER_SHARE = 0.01  # of the tolerance, to which each model is solved
 LEVEL_SHARE = 0.1  # and the intercept, which a fit in memory has exactly
 # For so many passes a concave fit is sought from that of the lambda before, as a path defines it.
 FOLLOWING_PASSES = 3
+FAST = 0.1  # a step that leaves less of the violation had a good Hessian
 AHEAD = 100  # lambdas are solved at once, though fewer are asked for
 SAME_PLACE = 1e-13  # along a plateau, one place serves many lambdas
 
@@ -46,7 +47,7 @@ class LambdaDescent(Descent):
             self._groups = group_terms(flat, penalty, groups)
         else:
             self._terms = QuadraticSolver(flat, penalty).terms(self._columns)
-        self.priors = np.zeros(flat.p)
+        self.priors, self._violations = np.zeros(flat.p), list[float]()
 
     def _assessed(self, point: Point) -> tuple[float, float]:
         """The penalty and the violation."""
@@ -75,6 +76,18 @@ class LambdaDescent(Descent):
     def is_done(self) -> bool:
         level = np.abs(self.point.gradient[len(self._columns) :]).max() * self.passes.has_intercept
         return self.violation <= self.goal and level <= LEVEL_SHARE * self.goal
+
+    def receive(self, new: Point) -> None:
+        super().receive(new)
+        self._violations.append(self.violation)
+
+    @property
+    def is_slow(self) -> bool:
+        """Unless, at the pace of its last step, the step after the trial will do."""
+        if len(self._violations) < 2:
+            return True
+        before, now = self._violations[-2:]
+        return now * now * now > self.goal * before * before or now > FAST * before
 
     def minimum(self, model: Model, start: Floats) -> Floats:
         own = self.objective.least_squares(

@@ -21,6 +21,7 @@ ROUNDING = 1e-12  # of the loss: a sum over many chunks
 # A pilot is near enough when its next step would gain less than this, in units of the noise, times
 # the step's length: about the error of an expansion there.
 PILOT_ERROR = 0.1
+PILOT_SHIFT = 0.005  # and would move the linear predictor by less: the error of a variance there
 
 
 class Secant(NamedTuple):
@@ -49,6 +50,11 @@ class Descent(ABC):
     @property
     @abstractmethod
     def is_done(self) -> bool: ...
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether a Hessian at its trial may spare it a pass."""
+        return True
 
     def _hessian(self) -> Floats:
         hessian = self.passes.hessian_near(self.point.place)
@@ -84,7 +90,9 @@ class Descent(ABC):
 def step(descents: Sequence[Descent], others: Sequence[Floats] = ()) -> None:
     """One pass, at the trial of each. `others` are places whose Hessians may be of use later."""
     examined = [k for k, one in enumerate(descents) if one.is_examined]
-    points = descents[0].passes.at(np.array([*(one.trial for one in descents), *others]), examined)
+    places = np.array([*(one.trial for one in descents), *others])
+    slow = [k for k in range(len(places)) if k >= len(descents) or descents[k].is_slow]
+    points = descents[0].passes.at(places, examined, slow)
     for one, point in zip(descents, points, strict=False):
         one.receive(point)
 
@@ -138,8 +146,10 @@ class PilotDescent(Descent):
             return False
         model = self.passes.model(self.point, self.point.hessian)
         change = model.place(self.minimum(model, self._ridges)) - self.point.place
-        gain = float(change @ self.point.hessian @ change) / 2 / self._noise
-        return bool(gain * np.linalg.norm(self.passes.marks(change[None])) <= PILOT_ERROR)
+        square = float(change @ self.point.hessian @ change)
+        error = square / 2 / self._noise * np.linalg.norm(self.passes.marks(change[None]))
+        shift = np.sqrt(abs(square) / self.point.hessian[-1, -1]) * self.passes.ruler[-1, -1]
+        return bool(error <= PILOT_ERROR and shift <= PILOT_SHIFT)
 
 
 def settle(descents: Sequence[Descent], most: int, others: Sequence[Floats] = ()) -> None:
