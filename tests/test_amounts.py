@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 from cases import simulate
 from numpy.testing import assert_allclose
-from scipy import sparse, stats
+from scipy import optimize, sparse, stats
 
 import surefit as sf
 
@@ -63,9 +63,9 @@ def test_the_gamma_likelihood():
 
 def test_theta_is_the_maximum_likelihood_estimate():
     X, y, _ = sample("negative_binomial", 2000, 6)
-    expected = sm.NegativeBinomial(y, sm.add_constant(X)).fit(disp=0, maxiter=200)
+    expected = sm.NegativeBinomial(y, sm.add_constant(X)).fit(disp=0, method="newton")
     model = sf.fit(X, y, "none", family="negative_binomial")
-    assert model.distribution.theta == pytest.approx(1 / expected.params[-1], rel=1e-3)
+    assert model.distribution.theta == pytest.approx(1 / expected.params[-1], rel=1e-7)
     assert model.log_likelihood == pytest.approx(expected.llf, abs=1e-3)
 
 
@@ -122,3 +122,36 @@ def test_values_outside_the_support_are_refused_by_row():
             sf.fit(X, np.where(np.arange(50) == 7, value, y), family=name)
     with pytest.raises(sf.InputError, match="between 1 and 2"):
         sf.Tweedie(2)
+
+
+@pytest.mark.parametrize("penalty", ["auto", "ridge", "adaptive"])
+def test_the_unit_of_a_tweedie_amount_changes_nothing(penalty):
+    X, y, _ = sample("tweedie", 300, 8)
+    small, large = (sf.fit(X, unit * y, penalty, family="tweedie") for unit in (1e-6, 1e6))
+    assert_allclose(small.coef, large.coef, atol=1e-3)
+    assert np.abs(small.coef).max() > 0.1
+
+
+def test_the_tweedie_likelihood_is_that_of_the_compound_sum():
+    X, y, _ = sample("tweedie", 60, 2)
+    weights, numbers = np.linspace(0.5, 2, 60), np.arange(1, 200)[:, None]
+    model = sf.fit(X, y, "none", family=sf.Tweedie(1.5), weights=weights)
+
+    def misfit(phi):
+        rates, scales = (2 * weights / phi) ** np.c_[[1, -1]] * np.sqrt(model.predict(X))
+        densities = stats.poisson.pmf(numbers, rates) * stats.gamma.pdf(y, numbers, 0, scales)
+        return -np.log(np.where(y > 0, densities.sum(axis=0), np.exp(-rates))).sum()
+
+    best = optimize.minimize_scalar(misfit, bounds=(0.3, 10))
+    assert model.log_likelihood == pytest.approx(-best.fun, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["gamma", "tweedie", "negative_binomial"])
+def test_a_skewed_response_fitted_as_gaussian_gets_its_family_named(name):
+    X, y, _ = sample(name, 400, 4)
+    assert f"family='{name}'" in sf.fit(X, y).summary(inference=False, stability=False)
+
+
+def test_a_response_that_only_its_predictor_skews_gets_no_hint():
+    x, noise = np.random.default_rng(0).normal(size=(2, 400))
+    assert not sf.fit(np.exp(x)[:, None], 5 + 3 * np.exp(x) + noise).source.notes

@@ -5,7 +5,7 @@ import pytest
 import statsmodels.api as sm
 from cases import simulate
 from numpy.testing import assert_allclose
-from scipy import sparse
+from scipy import sparse, stats
 
 import surefit as sf
 
@@ -57,3 +57,61 @@ def test_the_units_of_y_change_nothing(shape, options):
     )
     assert small.std() > 1
     assert_allclose(small, large, atol=1e-2)
+
+
+@pytest.mark.parametrize("options", [{}, {"one_se": True, "criterion": "cv", "penalty": "lasso"}])
+def test_outliers_of_any_size_do_not_decide_the_model(options):
+    X, mean, clean, spoiled = sample(300, 10)
+    y = np.where(clean == spoiled, clean, 1e30)
+    near, far = (sf.fit(X, one, family="huber", **options) for one in (spoiled, y))
+    assert_allclose(far.coef, near.coef, atol=1e-3)
+    assert np.mean((far.predict(X) - mean) ** 2) < 0.3
+    assert "15 rows over 4 scales" in far.source.notes[-1]
+
+
+def test_sure_estimates_the_loss_on_new_responses():
+    X, rng, gaps = np.random.default_rng(0).normal(size=(200, 20)), np.random.default_rng(1), []
+    family = sf.Huber(1, 1)
+    for noise in rng.standard_t(3, (40, 200)):
+        model = sf.fit(X, noise, "none", family=family)
+        new = rng.standard_t(3, (50, 200))
+        excess = np.mean(family.unit_deviance(new, model.predict(X)) - family.unit_deviance(new, 0))
+        gaps.append([model.risk - family.unit_deviance(noise, 0).mean(), excess])
+    claimed, real = np.mean(gaps, axis=0)
+    assert claimed == pytest.approx(real, rel=0.25)
+
+
+def test_standard_errors_allow_for_a_noisier_group():
+    rng, group = np.random.default_rng(0), 1.0 * (np.arange(4000) < 800)
+    model = sf.fit(group[:, None], rng.normal(size=4000) * (1 + 4 * group), "none", family="huber")
+    k = model.distribution.threshold / np.array([1, 5])
+    inside = 2 * stats.norm.cdf(k) - 1
+    squares = inside - 2 * k * stats.norm.pdf(k) + k**2 * (1 - inside)
+    expected = np.sqrt(squares / inside**2 @ [1 / 3200, 25 / 800])
+    assert model.inference().se[0] == pytest.approx(expected, rel=0.15)
+
+
+def test_it_is_shown_and_saved(tmp_path):
+    X, _, clean, y = sample(300, 6)
+    model = sf.fit(X, y, family=sf.Huber(2))
+    assert 0.55 < model.performance["median_error"] < 0.85
+    assert "delta 2 and scale" in model.summary(inference=False, stability=False)
+    model.save(tmp_path / "model.json")
+    loaded = sf.load(tmp_path / "model.json")
+    assert loaded.distribution == model.distribution
+    low, high = loaded.predict_interval(X, 0.8).T
+    assert 0.75 < np.mean((low < clean) & (clean < high)) < 0.9
+
+
+@pytest.mark.parametrize("shape", [(200, 5), (40, 100)])
+def test_a_response_that_is_mostly_one_value_leaves_a_scale(shape):
+    X, _, clean, _ = sample(*shape)
+    model = sf.fit(X, np.where(clean > np.quantile(clean, 0.6), clean, 0), "lasso", family="huber")
+    assert model.converged
+    assert model.distribution.scale > 0.3
+    assert_allclose(sf.fit(X, np.full(len(X), 3.0), "lasso", family="huber").predict(X), 3)
+
+
+def test_an_exact_fit_is_found_among_outliers():
+    X, mean, clean, spoiled = sample(200, 5)
+    assert_allclose(sf.fit(X, mean + spoiled - clean, family="huber").predict(X), mean, atol=0.01)

@@ -111,7 +111,7 @@ def test_the_default_is_not_fooled_by_waiting_and_is_shown_and_saved(tmp_path):
     found = model.inference()
     assert found.lower[2] < 0 < found.upper[2]
     assert found.lower[0] < 0.8 < found.upper[0]
-    assert "400 clusters" in model.summary() and "after 'start'" in model.summary()
+    assert "400 clusters" in model.summary() and "for (start, stop]" in model.summary()
     assert 0.65 < model.performance["concordance"] < 0.75
     model.save(tmp_path / "model.json")
     loaded, path = (

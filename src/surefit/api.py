@@ -37,6 +37,7 @@ from surefit.options import (
 from surefit.penalties import MCP, Concave, Penalty, as_penalty
 from surefit.results.cautions import with_cautions
 from surefit.results.fit import Fit, chosen
+from surefit.results.hints import with_hints
 from surefit.results.shapes import with_shapes
 from surefit.selection.choice import choose
 from surefit.selection.nuisance import with_nuisance
@@ -150,7 +151,8 @@ def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options:
     X : array, sparse matrix, data frame, Dask collection or Moments
         n rows by p columns. It is never changed.
     y : array or str
-        The n responses, or with a frame their column. For Cox, two columns: time and event.
+        The n responses, or with a frame their column. For Cox, a time and an event, or a start,
+        a stop and an event.
     penalty : str or Penalty, default "lasso"
         "lasso", "ridge", "elasticnet", "mcp", "scad", "relaxed", "adaptive" or "none".
     {options}
@@ -242,7 +244,8 @@ def fit(
             Path(choice.procedure, choice.objective, choice.solution, source), choice, own
         )
         fitted = with_cautions(fitted, objective, dataset.place)
-        return with_shapes(fitted, choice, shapes) if has_shapes else fitted
+        fitted = with_shapes(fitted, choice, shapes) if has_shapes else fitted
+        return with_hints(fitted, objective, dataset.place)
 
     if not (has_shapes and isinstance(dataset, Sample)):
         return Model.of(fitted_to(dataset, has_shapes))

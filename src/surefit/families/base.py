@@ -65,6 +65,11 @@ class Family(Named, ABC):
         return type(self).__name__
 
     @property
+    def is_measured(self) -> bool:
+        """Whether the noise may have any scale, as a measurement's may and a count's may not."""
+        return self.has_dispersion and not self.least_dispersion
+
+    @property
     def known_noise(self) -> float | None:
         """About what one df gains by chance, in deviance; None if the mean deviance shows that."""
         return None if self.has_dispersion else 1.0

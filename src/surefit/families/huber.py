@@ -14,7 +14,8 @@ from surefit.families.measures import MAE, MEDIAN_ERROR, R_SQUARED, RMSE, weight
 
 NORMAL_QUARTILE = float(special.ndtri(0.75))
 # A scale is at least this share of the response's, so that an exact fit leaves a loss to minimize.
-LEAST_SCALE = 1e-6
+# A path needs more: nearer to absolute error, its solutions on wide data take hundreds of steps.
+LEAST_SCALE, LEAST_PATH_SCALE = 1e-7, 1e-3
 # A response so many scales from the median is held there. It pulls as hard as it would from farther
 # out, where it would leave the other rows no digits of the loss.
 FARTHEST = 1e7
@@ -101,7 +102,9 @@ class Huber(GLM):
 
     def estimated(self, loss: Loss, eta: Floats, spent: float) -> Family:
         found = robust_scale(loss.y, loss.y - eta, loss.weights, spent)
-        return replace(self, scale=max(found, LEAST_SCALE * loss.unit))
+        return replace(
+            self, scale=max(found, loss.unit * (LEAST_PATH_SCALE if spent else LEAST_SCALE))
+        )
 
     def variance(self, mean: Floats) -> Floats:
         return np.ones_like(mean)

@@ -49,6 +49,7 @@ class Figure(Measure):
 
     shown: Callable[[Any, Any], Any] = lambda own, null: own
     limits: tuple[float, float] = (0.0, np.inf)
+    is_pooled: bool = False  # it is of all folds at once, being no mean over the rows
 
 
 def _squared_error(loss: Any, eta: Floats) -> float:
@@ -77,6 +78,6 @@ def _explained(own: Any, null: Any) -> Any:
 MEAN_DEVIANCE = Figure("deviance", "Mean deviance", mean_deviance)
 RMSE = Figure("rmse", "RMSE", _squared_error, shown=lambda own, null: np.sqrt(own))
 MAE = Figure("mae", "Mean absolute error", _absolute_error)
-MEDIAN_ERROR = Figure("median_error", "Median absolute error", _median_error)
+MEDIAN_ERROR = Figure("median_error", "Median absolute error", _median_error, is_pooled=True)
 R_SQUARED = Figure("r2", "R squared", _squared_error, shown=_explained, limits=(-np.inf, 1))
 BRIER = Figure("brier", "Brier score", _squared_error, limits=(0, 1))

@@ -44,7 +44,9 @@ class NegativeBinomial(Poisson):
 
     @property
     def title(self) -> str:
-        return f"negative binomial with theta {self._theta:,.4g}, and a log link"
+        if self._theta == THETAS[1]:
+            return "negative binomial (theta is at its limit, which is Poisson), with a log link"
+        return f"negative binomial (theta {self._theta:,.4g}), with a log link"
 
     @property
     def is_incomplete(self) -> bool:

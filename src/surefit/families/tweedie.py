@@ -125,7 +125,7 @@ class Tweedie(PowerVariance):
 
     @property
     def title(self) -> str:
-        return f"Tweedie with power {self.exponent:.3g}, and a log link"
+        return f"Tweedie (power {self.exponent:.3g}), with a log link"
 
     @property
     def is_incomplete(self) -> bool:

@@ -22,7 +22,7 @@ def score_shares(objective: RowObjective) -> Floats:
     """
     rows, loss = objective.rows, objective.loss
     counted = rows.weights > 0
-    if objective.family.has_dispersion and not objective.family.least_dispersion:
+    if objective.family.is_measured:
         return counted / objective.n
     is_rate = (rows.y % 1).any() and rows.weights @ rows.y >= np.count_nonzero(rows.y * counted)
     return np.asarray(counted / rows.weights.sum() if is_rate else loss.shares)

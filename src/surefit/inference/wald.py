@@ -26,7 +26,8 @@ from surefit.solvers.paths import Paths, has_converged
 
 # With fewer events than this for each column, maximum likelihood overstates large effects.
 EVENTS_PER_COLUMN = 10
-# For a predictor that was forced in, that matters less than any confounder left out.
+# For a predictor that was forced in, that matters less than any confounder left out. A
+# measurement has no such bias.
 EVENTS_PER_CONFOUNDER = 5
 # Large counts make up for few rows, but some must be left over.
 ROWS_PER_COLUMN = 2
@@ -36,7 +37,8 @@ TOLERANCE = 1e-6
 
 def has_rows_enough(objective: LikelihoodObjective) -> bool:
     """For maximum likelihood on all columns to be nearly normal about the truth."""
-    each = EVENTS_PER_CONFOUNDER if len(objective.unpenalized) else EVENTS_PER_COLUMN
+    is_lenient = len(objective.unpenalized) or objective.family.is_measured
+    each = EVENTS_PER_CONFOUNDER if is_lenient else EVENTS_PER_COLUMN
     events = effective_events(objective) / each
     return bool(objective.usable.sum() <= min(events, objective.n / ROWS_PER_COLUMN, MANY_COLUMNS))
 
@@ -108,7 +110,8 @@ def wald_estimates(objective: LikelihoodObjective, robust: bool) -> Estimates | 
         units, lambda rows: (design[rows], scores[rows]), scale * score_shares(objective),
         contrasts(found, means + centers[pivots], total)[:, :k], scale * usual_share(objective),
     )  # fmt: skip
-    estimates = Estimates.unknown(objective.p, np.inf, units.title)
+    residual_df = max(objective.n - k, 1) if objective.family.is_measured else np.inf
+    estimates = Estimates.unknown(objective.p, residual_df, units.title)
     least = least_share(objective, scale) if robust else None
     estimates.fill(found.places, coef * found.scales, found.scales, variances, least)
     return estimates._replace(separating=maximum.separating)

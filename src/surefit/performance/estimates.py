@@ -1,7 +1,7 @@
 """A family's usual measures on held-out rows, with their intervals; and calibration."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
@@ -76,6 +76,15 @@ def _scores(held: HeldOut, figures: list[Figure]) -> dict[str, tuple[Floats, Flo
     }
 
 
+def _pooled_scores(held: HeldOut, figure: Figure) -> Floats:
+    """(1 + folds, 2) for the model and for no predictors: in all folds, then without each."""
+    rests = (held.folds[:k] + held.folds[k + 1 :] for k in range(len(held.folds)))
+    pools = (replace(held, folds=some).pooled() for some in (held.folds, *rests) if some)
+    return np.array(
+        [[figure.of(held.loss(one), eta) for eta in (one.eta, one.null)] for one in pools]
+    )
+
+
 def performance_of(held: HeldOut) -> Performance:
     """Each measure is the weighted mean of the folds', so that a measure of ranks never compares
     the predictions of two fits. Its interval is the jackknife's over the folds."""
@@ -89,11 +98,13 @@ def performance_of(held: HeldOut) -> Performance:
         if not (known := np.isfinite(scores).all(axis=1)).any():
             continue
         scores, weights, name = scores[known], sizes[known] / sizes[known].sum(), figure.name
-        own, plain = weights @ scores
+        pooled = _pooled_scores(held, figure) if figure.is_pooled else None
+        own, plain = weights @ scores if pooled is None else pooled[0]
         estimates[name], null[name] = (float(figure.shown(one, plain)) for one in (own, plain))
         if len(scores) < FEWEST_FOLDS:
             continue
         rest = ([own, plain] - weights[:, None] * scores) / (1 - weights[:, None])
+        rest = rest if pooled is None else pooled[1:]
         if (margin := _margin(figure.shown(*rest.T), rounds)) > 1e-9 * abs(
             estimates[name]
         ) + 1e-300:

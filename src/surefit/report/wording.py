@@ -94,8 +94,6 @@ def description(model: Fit) -> str:
         parts[0] += " and an offset"
     if source.event is not None:
         parts.append(f"events from {source.event!r}")
-    if source.start is not None:
-        parts.append(f"at risk after {source.start!r}")
     if count := len(source.stratum_labels):
         column = f" of {source.strata!r}" if source.strata else ""
         parts.append(f"{count:,} {'strata' if count > 1 else 'stratum'}{column}")
@@ -139,7 +137,8 @@ def size(model: Fit) -> str:
 
 
 def headline(model: Fit) -> str:
-    response = f" for {printable(model.source.response)}" if model.source.response else ""
+    name, start = model.source.response, model.source.start
+    response = f" for {printable(f'({start}, {name}]' if start else name)}" if name else ""
     return f"{penalty_name(model)}{response}: {size(model)}"
 
 
@@ -180,7 +179,7 @@ def cautions(model: Fit) -> list[str]:
 
 
 def _dispersion(model: Fit) -> str:
-    if np.isnan(dispersion := model.dispersion):
+    if np.isnan(dispersion := model.dispersion) or model.distribution.is_robust:
         return ""
     if not model.distribution.least_dispersion:
         return number(dispersion, 3)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from surefit.design.table import listed
+from surefit.design.table import listed, option
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, is_dependent
 from surefit.results.fit import Fit
@@ -36,6 +36,8 @@ def _wild(fit: Fit, objective: RowObjective, place: Callable[[int], str]) -> lis
         )
     if found:
         found[-1] += " Correct such a value, or leave its row out, and fit again."
+        if objective.family.is_quadratic and any(one.column is None for one in farthest.values()):
+            found[-1] += f" If it is real, {option('family', 'huber')} limits its pull."
     return found
 
 

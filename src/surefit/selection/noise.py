@@ -214,7 +214,9 @@ def pilot_fit(objective: LikelihoodObjective) -> Pilot:
         options = as_options(objective.p, objective.diagonal, None, tol=0.1)
         options = replace(options, fit_intercept=objective.options.fit_intercept)
         plain = replace(objective, options=options)
-        noise = (objective.family.known_noise or 1) / objective.loss.unit**2
+        family = objective.family
+        noise = family.known_noise or (objective.curvature if family.is_measured else 1)
+        noise /= objective.loss.unit**2
         found = Procedure(Ridge()).solve(plain, np.array([noise / objective.n]))
         return pilot_at(objective, found)
     return pilot_at(objective, _strong_fit(objective))

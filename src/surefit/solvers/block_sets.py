@@ -10,6 +10,7 @@ from scipy.linalg import blas
 from surefit.arrays import Floats, Indices
 from surefit.errors import require_memory
 from surefit.kernels.blocks import assess
+from surefit.kernels.newton import HOPELESS_DAMPING, LEAST_DAMPING
 from surefit.linalg.matrix import TILE
 from surefit.objective.base import Objective
 from surefit.objective.blocks import blocks_of
@@ -217,7 +218,7 @@ class LikelihoodSet(BlockSet):
         unit, guess = objective.loss.unit, self._ahead(lam)
         rounding = 1e-13 * (abs(null.loss) + objective.curvature * unit**2)
         may_drift = self.penalty.concavity or not (lam * self._terms.weights).all()
-        moved, drifts = 0.0, 0
+        moved, drifts, damping = 0.0, 0, 0.0
         for count in range(MOST_STEPS):
             if now.violation <= goal:
                 if moved <= SETTLED * unit:
@@ -229,6 +230,7 @@ class LikelihoodSet(BlockSet):
             if is_fresh := self._debt > self._price:
                 curved = objective.loss.observed(now.fit)
                 self._hessian, self._debt = objective.loss.hessian(curved, self._held), 0
+                self._hessian.flat[:: len(self._hessian) + 1] += damping * objective.curvature
             inner = INNER_SHARE * now.violation * (INNER_SHARE if guess else 1)
             inner = max(inner, goal * (1e-4 if drifts else 0.3))
             start = guess or now
@@ -240,10 +242,13 @@ class LikelihoodSet(BlockSet):
                     break
                 coef = (coef + now.coef) / 2
             else:
-                if is_last_resort:
+                if is_last_resort:  # a concave model's minimum need not lie downhill
+                    damping = max(4 * damping, LEAST_DAMPING)
+                if damping > HOPELESS_DAMPING:
                     break
                 self._debt = np.inf
                 continue
+            damping /= 4
             if new.violation > goal or count:
                 self._update(now, new)
             if may_drift:

@@ -115,7 +115,8 @@ def _ridge_range(objective: Objective) -> tuple[float, float]:
     if not trace or not len(values):
         return 1.0, TALL_RATIO
     last = max(values.min() / RIDGE_REACH, values.max() * LEAST_RIDGE_RATIO)
-    return RIDGE_REACH * trace * objective.curvature, last / (RIDGE_REACH * trace)
+    curvature = 1.0 if objective.is_squared_error else objective.curvature  # a model's G holds it
+    return RIDGE_REACH * trace * curvature, last / (RIDGE_REACH * trace)
 
 
 def default_range(objective: Objective, penalty: Penalty) -> tuple[float, float]:

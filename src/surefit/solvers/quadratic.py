@@ -38,7 +38,8 @@ def entry_thresholds(objective: Objective, penalty: Penalty) -> Floats:
 def targets(objective: Objective, penalty: Penalty, lambdas: Floats) -> Floats:
     """The violation to get below: half of tol * lambda, or less if y's units make that lax."""
     size = np.sqrt(objective.total) or 1.0
-    levels = lambdas * (penalty.l1_ratio or min(size, 1.0))
+    pull = size if objective.family.is_robust else min(size, 1.0)  # of a ridge, over its lambda
+    levels = lambdas * (penalty.l1_ratio or pull)
     levels = np.where(lambdas > 0, np.minimum(levels, size), 1e-4 * size)
     # Chasing a violation that is only rounding would slide coefficients away without end.
     rounding = 4 * EPSILON * np.sqrt(objective.total * objective.diagonal.max())

@@ -45,7 +45,8 @@ def prior_ridges(objective: Objective, columns: Indices, third: Floats, fourth: 
     """The ridge that the prior comes to, for standardized columns with those absolute moments."""
     reach = fourth / third.clip(1e-300)  # for a rare level, its indicator's height
     step = np.maximum(reach, 2 * np.sqrt(objective.diagonal[columns]))
-    return np.asarray((step / PRIOR_SD) ** 2 / objective.n)
+    noise = objective.curvature if objective.family.is_measured else 1.0  # in the units of y
+    return np.asarray(noise * (step / PRIOR_SD) ** 2 / objective.n)
 
 
 def weak_priors(objective: LikelihoodObjective, columns: Indices) -> Floats:

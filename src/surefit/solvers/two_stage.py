@@ -110,7 +110,8 @@ def _adapted(objective: Objective) -> Objective:
         )
     unbounded, sizes = np.full(objective.p, np.inf), np.zeros(objective.p)
     free = _confined(objective, objective.usable, -unbounded, unbounded)
-    lam = np.array([max(objective.usable.sum(), 1) / objective.n])
+    noise = 1.0 if objective.family.known_noise else objective.curvature
+    lam = np.array([noise * max(objective.usable.sum(), 1) / objective.n])
     first = Procedure(Ridge()).solve(free, lam)
     sizes[first.columns] = np.abs(first.coef[0])
     if not sizes.any():
