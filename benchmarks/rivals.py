@@ -13,10 +13,10 @@ from scipy import sparse
 HERE = Path(__file__).parent
 HOME = HERE / ".peers"
 # adelie pins an older NumPy, so it gets an environment of its own.
-PACKAGES = {"python": ["pycasso", "skglm", "scikit-learn"], "adelie": ["adelie"]}
+PACKAGES = {"python": ["pycasso", "skglm", "scikit-learn", "glum"], "adelie": ["adelie"]}
 HOST = {
     "pycasso": "python", "skglm": "python", "sklearn": "python", "adelie": "adelie",
-    "glmnet": "r", "grpreg": "r",
+    "glmnet": "r", "grpreg": "r", "glm": "r", "glum": "python",
 }  # fmt: skip
 DEFAULT_TOL = {
     "pycasso": 1e-7,
@@ -61,7 +61,11 @@ def _worker(host: str) -> subprocess.Popen:
 class Arena:
     """One data set, written where every peer can read it."""
 
-    def __init__(self, X: np.ndarray | sparse.csc_array, y: np.ndarray, family: str) -> None:
+    def __init__(
+        self, X: np.ndarray | sparse.csc_array, y: np.ndarray, family: str, parameter: float = 0.0
+    ) -> None:
+        """`parameter` is Tweedie's power, the negative binomial's theta or Huber's threshold."""
+        self.parameter = parameter
         self._temporary = tempfile.TemporaryDirectory()
         self.folder, self.shape, self.family = Path(self._temporary.name), X.shape, family
         self.is_sparse = sparse.issparse(X)
@@ -104,6 +108,7 @@ class Arena:
             "p": self.shape[1], "sparse": int(self.is_sparse and peer not in DENSE_ONLY),
             "penalty": penalty.name.replace("elasticnet", "lasso"), "l1_ratio": penalty.l1_ratio,
             "gamma": float(getattr(penalty, "gamma", 3)), "tol": tol, "folds": folds, "cap": cap,
+            "parameter": self.parameter,
         }  # fmt: skip
         line = json.dumps(job)
         if HOST[peer] == "r":

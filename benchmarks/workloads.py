@@ -27,6 +27,18 @@ def response(X: np.ndarray, rng: np.random.Generator, effects: int, family: str)
     if family == "cox":
         event, censored = rng.exponential(np.exp(-signal)), rng.exponential(3, n)
         return np.column_stack([np.minimum(event, censored), event <= censored])
+    if family == "start-stop":  # half of the rows enter late
+        start = rng.exponential(1, n) * (rng.random(n) < 0.5)
+        event, censored = rng.exponential(np.exp(-signal)), rng.exponential(3, n)
+        return np.column_stack([start, start + np.minimum(event, censored), event <= censored])
+    if family in ("gamma", "negative_binomial"):  # shape, or theta, 2
+        amounts = rng.gamma(2, np.exp(0.5 + 0.7 * signal) / 2)
+        return amounts if family == "gamma" else 1.0 * rng.poisson(amounts)
+    if family == "tweedie":  # power 1.5
+        roots = np.exp(0.35 * signal)
+        return rng.gamma(1.0 * rng.poisson(roots), roots)
+    if family == "huber":  # noise of variance 1, and a twentieth of gross outliers
+        return np.sqrt(3) * signal + rng.standard_normal(n) + 50 * (rng.random(n) < 0.05)
     return signal + rng.standard_normal(n) / np.sqrt(3)
 
 

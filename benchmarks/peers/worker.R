@@ -11,14 +11,38 @@ load_data <- function(job) {
         x = read("values.bin"), Dim = as.integer(c(job$n, job$p)))
   } else matrix(readBin(file.path(job$folder, "X.bin"), "double", job$n * job$p), job$n)
   y <- read("y.bin")
-  if (job$family == "cox") y <- Surv(y[seq_len(job$n)], y[-seq_len(job$n)])
+  if (job$family == "cox") y <- do.call(Surv, unname(as.data.frame(matrix(y, job$n))))
   list(X = X, y = y, lambdas = read("lambdas.bin"))
 }
 
+# glmnet takes these as objects. R has no Tweedie or negative binomial without other packages.
+family_of <- function(job) {
+  family <- quasipoisson()
+  a <- job$parameter
+  if (job$family == "gamma") return(Gamma(link = "log"))
+  if (job$family == "tweedie") {
+    family$variance <- function(mu) mu^a
+    family$dev.resids <- function(y, mu, wt)
+      2 * wt * (y^(2 - a) / ((1 - a) * (2 - a)) - y * mu^(1 - a) / (1 - a) + mu^(2 - a) / (2 - a))
+  } else if (job$family == "negative_binomial") {
+    family$variance <- function(mu) mu + mu^2 / a
+    family$dev.resids <- function(y, mu, wt)
+      2 * wt * (y * log(pmax(1, y) / mu) - (y + a) * log((y + a) / (mu + a)))
+  } else return(job$family)
+  family
+}
+
+unpenalized <- function(job, X, y) {
+  if (job$family == "cox") return(coef(coxph(y ~ X, eps = job$tol, toler.chol = job$tol / 10)))
+  coef(glm(y ~ X, family_of(job), epsilon = job$tol, maxit = 200))[-1]
+}
+
 solve_job <- function(job, X, y, lambdas) {
+  if (job$peer == "glm") return(as.matrix(unpenalized(job, X, y)))
   if (job$peer == "glmnet") {
     tight <- job$tol > 0
-    options <- list(family = job$family, alpha = job$l1_ratio, lambda = lambdas,
+    if (tight) glmnet.control(epsnr = job$tol, mxitnr = 1000)
+    options <- list(family = family_of(job), alpha = job$l1_ratio, lambda = lambdas,
                     thresh = if (tight) job$tol else 1e-7, maxit = if (tight) 1e8 else 1e5)
     call <- function(f, ...) do.call(function(...) f(X, y, ...), c(options, list(...)))
     return(if (job$folds) call(cv.glmnet, nfolds = job$folds)$glmnet.fit$beta else call(glmnet)$beta)

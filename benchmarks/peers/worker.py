@@ -9,6 +9,7 @@ import multiprocessing
 import sys
 import time
 import warnings
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -46,9 +47,50 @@ def run_pycasso(X, y, lambdas, job):
     return solver.coef()["beta"] / scale
 
 
+def run_glum(X, y, lambdas, job):
+    import glum
+
+    family = {
+        "gamma": glum.GammaDistribution,
+        "tweedie": lambda: glum.TweedieDistribution(job["parameter"]),
+        "negative_binomial": lambda: glum.NegativeBinomialDistribution(1 / job["parameter"]),
+    }[job["family"]]()
+    options = {"family": family, "link": "log", "l1_ratio": 1.0, "scale_predictors": True}
+    options |= {"gradient_tol": job["tol"], "max_iter": 1000} if job["tol"] else {}
+    if job["folds"]:
+        model = glum.GeneralizedLinearRegressorCV(alphas=lambdas, cv=job["folds"], **options)
+        return model.fit(X, y).coef_[None]
+    model = glum.GeneralizedLinearRegressor(alpha=lambdas, alpha_search=True, **options)
+    return model.fit(X, y).coef_path_
+
+
+def skglm_lasso(X, y, lambdas, job):
+    """Gamma or Huber, with warm starts. Each fold costs a path without its rows."""
+    from skglm import datafits, penalties, solvers
+    from skglm.utils.jit_compilation import compiled_clone
+
+    is_huber, tol = job["family"] == "huber", job["tol"] or 1e-4
+    solver = (solvers.AndersonCD if is_huber else solvers.ProxNewton)(tol=tol, fit_intercept=True)
+    for fold in range(job["folds"], -1, -1):
+        rows = np.arange(len(y)) % job["folds"] != fold - 1 if fold else slice(None)
+        Z, scale = standardized(X[rows])
+        Z, own = np.asfortranarray(Z), y[rows]
+        loss = datafits.Huber(job["parameter"]) if is_huber else datafits.Gamma()
+        loss, penalty = compiled_clone(loss), compiled_clone(penalties.L1(lambdas[0]))
+        loss.initialize(Z, own)
+        coef, fitted, path = np.zeros(Z.shape[1] + 1), np.zeros(len(Z)), []
+        for penalty.alpha in lambdas:
+            coef = solver.solve(Z, own, loss, penalty, coef, fitted)[0]
+            fitted = Z @ coef[:-1] + coef[-1]
+            path.append(coef[:-1] / scale)
+    return np.array(path)
+
+
 def run_skglm(X, y, lambdas, job):
     from skglm import datafits, penalties, solvers
 
+    if job["family"] != "gaussian":
+        return skglm_lasso(X, y, lambdas, job)
     Z, scale = standardized(X)
     if job["penalty"] == "lasso":
         penalty = penalties.L1_plus_L2(lambdas[0], job["l1_ratio"])
@@ -113,7 +155,16 @@ def measure(job, connection):
     np.concatenate([[coef.shape[0]], coef.row, coef.col, coef.data]).tofile(folder / "coef.bin")
 
 
+@cache
+def compile_skglm(family):
+    X = np.random.default_rng(0).standard_normal((30, 40))
+    job = {"family": family, "parameter": 1.0, "tol": 0, "folds": 0}
+    skglm_lasso(X, np.exp(X[:, 0]), np.array([0.5, 0.1]), job)
+
+
 def seconds(job):
+    if job["peer"] == "skglm" and job["family"] != "gaussian":
+        compile_skglm(job["family"])
     receiver, sender = multiprocessing.Pipe(False)
     child = multiprocessing.get_context("fork").Process(target=measure, args=(job, sender))
     child.start()
@@ -138,7 +189,7 @@ def warm_up(peers):
         __import__("sklearn.linear_model" if peer == "sklearn" else peer)
     X = np.asfortranarray(np.random.default_rng(0).standard_normal((30, 40)))
     for penalty in ("lasso", "mcp", "scad") if "skglm" in peers else ():
-        job = {"penalty": penalty, "l1_ratio": 1.0, "gamma": 3.0, "tol": 0}
+        job = {"penalty": penalty, "l1_ratio": 1.0, "gamma": 3.0, "tol": 0, "family": "gaussian"}
         for data in X, sparse.csc_matrix(X):
             run_skglm(data, X.sum(axis=1), np.array([0.5, 0.1]), job)
 
