@@ -203,3 +203,12 @@ def test_predictions_for_a_dask_frame_raise_no_doubt_of_their_own():
     model, lazy = sf.fit(frame, "b", "none", missing="error"), dd.from_pandas(frame, 2)
     for found in lazy.map_partitions(model.predict).compute(), model.predict(lazy):
         assert found == pytest.approx(model.predict(frame))
+
+
+def test_rows_that_change_between_passes_are_refused():
+    reads = []
+    weights = da.ones(N, chunks=LAZY.chunks[0:1]).map_blocks(
+        lambda block: block * (reads.append(1) or len(reads)), meta=WEIGHTS[:0]
+    )
+    with pytest.raises(sf.InputError, match="changed between two passes"):
+        sf.fit(LAZY, CASES, weights=weights)

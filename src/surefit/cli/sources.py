@@ -69,10 +69,13 @@ def opened(
 def is_uneven(first: "Table", y: Any, roles: DataOptions) -> bool:
     """Whether the first chunk shows noise that would turn a fit in memory from SURE to CV."""
     from surefit.api import fit_path
+    from surefit.design.roles import checked
     from surefit.selection.heteroscedasticity import noise_follows_leverage
     from surefit.threads import serial_blas
 
     try:
+        if (family := checked(roles).family) and not family.is_quadratic:
+            return False
         objective = fit_path(first, y, n_lambdas=1, **vars(roles)).objective
         with serial_blas():
             return objective.family.is_quadratic and bool(noise_follows_leverage(objective))

@@ -193,7 +193,7 @@ def _trial_rows(roles: Roles, kept: Indices) -> tuple[Indices, Floats, Floats]:
     return places, (is_failure == 0).astype(float), counts
 
 
-def _dataset(
+def dataset_of_rows(
     table: Table, roles: Roles, data: DataOptions, folds: Any, X: Any, design: Design | None,
     kept: Indices,
 ) -> Dataset:  # fmt: skip
@@ -246,7 +246,7 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
             raise InputError(f"y has NaN at {table.place(row)}. Remove or replace it.")
         values = sparse.csr_array(values) if getattr(values, "format", "csc") != "csc" else values
         values = X if len(roles.kept) == len(table) and data.trials is None else values[roles.kept]
-        return _dataset(table, roles, data, folds, values, None, roles.kept)
+        return dataset_of_rows(table, roles, data, folds, values, None, roles.kept)
     family = MultiGaussian() if has_several(y, family) else family
     if family is None and not (family := implied_family(y)).n_classes and np.ndim(y) in (1, 2):
         numbers = np.asarray(y)
@@ -281,4 +281,4 @@ def prepare(
     roles.notes.extend(rows_left_out(unanswered, void, *response.names))
     has_intercept = has_intercept or not response.family.has_intercept  # as Cox's baseline does
     roles = replace(roles, rules=replace(roles.rules, has_intercept=has_intercept))
-    return _with_clusters(_dataset(table, roles, data, folds, *_encoded(table, roles)))
+    return _with_clusters(dataset_of_rows(table, roles, data, folds, *_encoded(table, roles)))

@@ -8,7 +8,7 @@ from scipy import sparse
 
 from surefit.arrays import Floats, Indices
 from surefit.design.cells import declared_order
-from surefit.design.dataset import Dataset, _dataset, as_named_columns
+from surefit.design.dataset import Dataset, as_named_columns, dataset_of_rows
 from surefit.design.encoding import Design, encode
 from surefit.design.learning import DROP
 from surefit.design.response import family_of_column, is_zero_or_one, response_of
@@ -77,7 +77,7 @@ class Part:
             codes = np.array([places.get(label_of(one), np.nan) for one in self.labels], float)
             values = codes[np.nan_to_num(roles.response.values).astype(np.intp)]
             roles = replace(roles, response=roles.response._replace(values=values))
-        return _dataset(self.table, roles, plan.data, None, X, design, kept), kept
+        return dataset_of_rows(self.table, roles, plan.data, None, X, design, kept), kept
 
 
 def _is_void(X: Any) -> bool:

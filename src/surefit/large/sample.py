@@ -28,6 +28,7 @@ from surefit.objective.sums import Query, Sums
 from surefit.threads import serial_blas
 
 Summing = Callable[[Rows, Query], Sums]
+SAME_WEIGHT = 1e-9  # two sums of the same weights differ by less than this share
 ALL = ""  # the label of the rows, if they are not summed by fold
 
 
@@ -86,7 +87,7 @@ class Remote:
 
     def sums(self, summing: Summing, query: Query) -> Sums:
         task = _Task(self.design, self.places, summing, query, False)
-        return self.stream.reduce(task, _added, self.plan)[ALL]
+        return self._pass(task, self.plan)[0]
 
     def by_fold(self, summing: Summing, folds: Any, seed: int, query: Query) -> list[Sums]:
         task = _Task(self.design, self.places, summing, query, True)
@@ -94,7 +95,15 @@ class Remote:
         plan = self.plan if is_planned else replace(self.plan, folds=folds, seed=seed).checked()
         if isinstance(folds, str) and not is_planned:
             raise InputError(f"folds is the name {folds!r}. Give it to `fit`, which reads it.")
+        return self._pass(task, plan)
+
+    def _pass(self, task: _Task, plan: Plan) -> list[Sums]:
         found = self.stream.reduce(task, _added, plan)
+        if abs(sum(one.weight for one in found.values()) - 1) > SAME_WEIGHT:
+            raise InputError(
+                "The rows changed between two passes over them. Fit data that stays the same, such "
+                "as files that nothing is writing to."
+            )
         return [found[label] for label in sorted(found)]
 
 

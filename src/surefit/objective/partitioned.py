@@ -253,7 +253,7 @@ class PartitionedObjective(Objective):
             family=Gaussian(), options=options, n=self.n, mean_weight=1.0, center=center,
             multiplier=multiplier, diagonal=diagonal, y_center=0.0, linear=self.null.gradient[:-r],
             total=self.total, curvature=self.curvature, leaps=False,
-            gram=np.asarray(np.kron(self.gram, np.eye(r)), float), intercepts=self.intercept_df,
+            gram=np.asarray(np.kron(self.gram, np.eye(r)), float) if r > 1 else self.gram, intercepts=self.intercept_df,
         )  # fmt: skip
 
     def least_squares(self, model: Model) -> FlatObjective:

@@ -8,6 +8,7 @@ import numpy as np
 from surefit.design.table import listed, option
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, is_dependent
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.results.fit import Fit
 from surefit.selection.outliers import Wild, determining_column, wild_values
 
@@ -82,7 +83,8 @@ def with_cautions(fit: Fit, given: Objective, place: Callable[[int], str]) -> Fi
     objective, found = fit.training("Checking the data").objective, []
     if isinstance(objective, RowObjective):
         found += _wild(fit, objective, place)
-    if (leak := determining_column(objective)) is not None:
+    seen = objective.sample if isinstance(objective, PartitionedObjective) else objective
+    if (leak := determining_column(seen)) is not None:
         found.append(
             f"{_column(fit, leak)} determines the response exactly, which is likely a leak. "
             "Leave it "
