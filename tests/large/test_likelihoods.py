@@ -140,8 +140,9 @@ def test_cross_validation_on_the_quadratic_model_is_near_the_true_one():
     assert np.mean((lower <= COUNTS) & (upper >= COUNTS)) > 0.87
 
 
-def test_rows_that_all_fit_in_the_sample_are_fitted_in_memory():
-    few, y = X[:200], COUNTS[:200]
+@pytest.mark.parametrize(("n", "copies"), [(200, 1), (400, 3)])
+def test_few_rows_or_few_for_each_column_are_fitted_in_memory(n, copies):
+    few, y = np.hstack(np.split(X[: n * copies], copies)), COUNTS[:n]
     lazy, options = da.from_array(few, (100, 5)), {"family": "negative_binomial", "n_lambdas": 3}
     path, expected = (sf.fit_path(one, y, **options) for one in (lazy, few))
     assert path.coef == pytest.approx(expected.coef, abs=1e-12)

@@ -11,6 +11,7 @@ from surefit.errors import InputError
 from surefit.families import Binomial, Gaussian
 from surefit.large.accumulator import Accumulator
 from surefit.large.design import finished
+from surefit.large.likelihood import HESSIANS_HELD, require_hessians
 from surefit.large.moments import Moments, given_accumulator
 from surefit.large.partitions import DaskStream
 from surefit.large.plan import Plan, require_gaussian
@@ -80,6 +81,16 @@ def dataset_of(X: Any, plan: Plan, has_intercept: bool, criterion: str | None = 
     dataset = _of_moments(survey.accumulator, plan, has_intercept, stream.name, is_cv)
     is_quadratic = not classes and (plan.data.family or Gaussian()).is_quadratic
     if plan.has_shapes or not is_quadratic:
+        size = (len(dataset.X.means) - 1) * max(
+            classes[0].family.n_outputs - 1 if classes else 1, 1
+        )
+        if not is_quadratic:
+            require_hessians(size)
+        cells = survey.accumulator.rows * (len(dataset.X.means) - 1)
+        if (
+            cells <= HESSIANS_HELD * size**2 and not survey.is_whole
+        ):  # no more than passes would hold
+            survey, plan = stream.survey(replace(plan, takes_all=True))
         dataset = sample_of(survey, dataset, stream, plan, classes)
         if not isinstance(dataset, Sample):
             return dataset

@@ -122,7 +122,6 @@ def whole_objective(dataset: Sample, sample: RowObjective) -> Objective:
     if family.is_quadratic:
         return whole
     rank = sample.contrasts.shape[1]
-    require_hessians(whole.p * rank)
     summer = Summer(
         family, sample.contrasts, whole.center, whole.multiplier, dataset.moments.weight
     )

@@ -137,6 +137,11 @@ class Survey:
     is_labelled: bool  # some chunk's response is classes
     is_measured: bool  # some chunk's is numbers besides 0 and 1
 
+    @property
+    def is_whole(self) -> bool:
+        """Whether the sample is all rows."""
+        return all((part.chances == 1).all() for part in self.parts)
+
     def merged(self, other: "Survey") -> "Survey":
         is_labelled, is_measured = (
             self.is_labelled or other.is_labelled, self.is_measured or other.is_measured
@@ -192,6 +197,7 @@ def survey(X: Any, plan: Plan, index: int, share: float) -> Survey:
     weights = part.roles.at("weights", kept)
     counted = np.arange(len(kept)) if weights is None else np.flatnonzero(weights)
     quota = share * min(SAMPLE_ROWS, SAMPLE_CELLS / max(len(accumulator.predictors), 1))
+    quota = len(kept) if plan.takes_all else quota
     has_classes = is_labelled or (family is None and not is_measured)
     strata = (y if has_classes else y > 0)[counted].astype(np.intp)
     least = quota * min(LEAST_SHARE, 1 / (strata.max(initial=0) + 1)) if has_classes else 0

@@ -29,6 +29,7 @@ class Plan:
     # What one chunk cannot know, as learnt from an earlier pass:
     known: dict[str, Profile] = field(default_factory=dict)  # how to read these columns
     needed: tuple[str, ...] = ()  # columns to encode, however like names their labels look
+    takes_all: bool = False  # into the sample
     spared: tuple[str, ...] = ()  # columns whose missing values drop no row
 
     @property

@@ -205,7 +205,7 @@ def sample_of(
         folds=plan.folds if isinstance(plan.folds, Integral) else joined("folds"),
         row_numbers=joined("row_numbers"),
     )  # fmt: skip
-    if (chances == 1).all():
+    if survey.is_whole:
         return dataset
     given: Any = vars(dataset) | {"weights": (1 if weights is None else weights) / chances}
     return Sample(

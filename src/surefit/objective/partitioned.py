@@ -249,11 +249,12 @@ class PartitionedObjective(Objective):
         center, multiplier, diagonal = (
             np.repeat(one, r) for one in (self.center, self.multiplier, self.diagonal)
         )
+        gram = np.asarray(np.kron(self.gram, np.eye(r)), float) if r > 1 else self.gram
         return FlatObjective(
             family=Gaussian(), options=options, n=self.n, mean_weight=1.0, center=center,
             multiplier=multiplier, diagonal=diagonal, y_center=0.0, linear=self.null.gradient[:-r],
             total=self.total, curvature=self.curvature, leaps=False,
-            gram=np.asarray(np.kron(self.gram, np.eye(r)), float) if r > 1 else self.gram, intercepts=self.intercept_df,
+            gram=gram, intercepts=self.intercept_df,
         )  # fmt: skip
 
     def least_squares(self, model: Model) -> FlatObjective:

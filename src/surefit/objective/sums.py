@@ -19,7 +19,7 @@ from surefit.families.loss import BLOCK, Evaluation, Loss
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
 from surefit.objective.rows import Rows
-from surefit.threads import parallel_map, spans
+from surefit.threads import parallel_map, shares, spans
 
 # Rows are standardized this many cells at a time, and no fewer rows.
 BLOCK_CELLS, FEWEST_ROWS = 2**19, 2048
@@ -164,7 +164,7 @@ class Summer:
                 return self._of_block(rows.take(np.arange(block.start, block.stop)), query)
 
         blocks = spans(n, height)
-        groups = [blocks[some] for some in spans(len(blocks), -(-len(blocks) // 8))]
+        groups = [blocks[some] for some in shares(len(blocks), np.inf)]
         found = parallel_map(lambda some: reduce(operator.add, map(of_block, some)), groups)
         return reduce(operator.add, found)
 
