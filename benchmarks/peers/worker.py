@@ -60,7 +60,7 @@ def run_glum(X, y, lambdas, job):
     if job["folds"]:
         model = glum.GeneralizedLinearRegressorCV(alphas=lambdas, cv=job["folds"], **options)
         return model.fit(X, y).coef_[None]
-    model = glum.GeneralizedLinearRegressor(alpha=lambdas, alpha_search=True, **options)
+    model = glum.GeneralizedLinearRegressor(alpha=list(lambdas), alpha_search=True, **options)
     return model.fit(X, y).coef_path_
 
 
