@@ -1,6 +1,6 @@
-"""Start-up, memory and growth with size, and the time of every public call.
+"""Start-up, memory and growth with size.
 
-python benchmarks/costs.py [start] [growth] [calls]
+python benchmarks/costs.py [start] [growth]
 """
 
 import os
@@ -11,9 +11,7 @@ import tempfile
 import time
 import tracemalloc
 from functools import partial
-from pathlib import Path
 
-import numpy as np
 from printing import header, row
 from scipy import sparse
 from speed import best_time
@@ -73,40 +71,7 @@ def growth() -> None:
         row("{:,} x {:,} {}".format(*shape), f"{taken:.3f}", peak / size)
 
 
-def public_calls(X: np.ndarray, y: np.ndarray, folder: Path) -> dict[str, float]:
-    fresh = partial(sf.fit_path, X, y, "mcp")
-    model = sf.fit(X, y, "mcp")
-    times = {"fit_path": seconds(fresh), "fit": seconds(lambda: sf.fit(X, y))}
-    for name in "sure", "cv", "gcv", "bic":
-        times[f"fit, MCP by {name}"] = seconds(partial(sf.fit, X, y, "mcp", criterion=name))
-    times["fit, lasso by loo"] = seconds(lambda: sf.fit(X, y, "lasso", criterion="loo"))
-    for name in "df", "convexity", "mfdr":
-        times[f"path.{name}"] = seconds(getattr(fresh(), name))
-    calls = {
-        "inference": model.inference,
-        "stability": model.stability,
-        "predict": lambda: model.predict(X),
-        "save": lambda: model.save(folder / "model.json"),
-        "load": lambda: sf.load(folder / "model.json"),
-        "path.plot": lambda: model.path.plot().figure.canvas.draw(),
-        "report": lambda: model.report(folder / "report.html"),
-    }
-    return times | {name: seconds(call) for name, call in calls.items()}
-
-
-def calls() -> None:
-    shapes = [(200, 30), (5000, 200), (50_000, 200), (250, 1500), (250, 15_000)]
-    with tempfile.TemporaryDirectory() as folder:
-        public_calls(*simulated(40, 300, "ar", 0.3), Path(folder))  # imports and cached kernels
-        columns = [
-            public_calls(*simulated(*shape, "ar", 0.3, seed=21), Path(folder)) for shape in shapes
-        ]
-    header("seconds", *("{:,} x {:,}".format(*shape) for shape in shapes))
-    for name in columns[0]:
-        row(name, *(f"{times[name]:.3f}" for times in columns))
-
-
 if __name__ == "__main__":
-    parts = {"start": start, "growth": growth, "calls": calls}
+    parts = {"start": start, "growth": growth}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
@@ -32,6 +33,7 @@ ARITY = {"number": 0, "column": 0, "level": 0, "spline": 1}
 ARITY |= dict.fromkeys(UNARY, 1) | dict.fromkeys(BINARY, 2)
 CALLABLE = [*UNARY, "minimum", "maximum", "I", "center", "scale"]
 WHOLE = "bs", "poly", "C"  # give several columns, so they cannot be inside another function
+DEEPEST = 80  # functions within functions: a saved model cannot hold many more
 
 
 @dataclass(frozen=True)
@@ -103,8 +105,13 @@ class Reader:
         self.text, self.table, self.quoted = text, table, dict[str, str]()
         try:
             self.root = ast.parse(re.sub("`([^`]*)`", self._unquoted, text), mode="eval").body
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError, RecursionError):
             raise self.refusal("it is not an expression") from None
+        nodes: list[ast.AST] = [self.root]
+        for _ in range(DEEPEST):
+            nodes = [child for node in nodes for child in ast.iter_child_nodes(node)]
+        if nodes:
+            raise self.refusal(f"that is over {DEEPEST} operations deep. Make it a column first")
 
     def _unquoted(self, match: re.Match[str]) -> str:
         name = "_" * len(self.text) + str(len(self.quoted))  # longer than any name in the text
@@ -160,7 +167,7 @@ class Reader:
 
     def expression(self, node: ast.expr | None) -> Expression:
         match node:
-            case ast.Constant(int() | float() as value):
+            case ast.Constant(int() | float() as value) if value <= sys.float_info.max:
                 return number(value)
             case ast.Name() | ast.Attribute():
                 return Expression("column", column=self.column(node))

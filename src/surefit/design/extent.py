@@ -52,7 +52,7 @@ class Extent:
         return cls(tuple(terms.tolist()), lowest.astype(float), highest.astype(float))
 
     def __post_init__(self) -> None:
-        if not len(self.terms) == len(self.lowest) == len(self.highest):
+        if not 0 < len(self.terms) == len(self.lowest) == len(self.highest):
             raise ValueError("an extent has a lowest and a highest value for each of its terms")
 
     def beyond(self, values: Any) -> Indices:

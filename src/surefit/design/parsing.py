@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from surefit.design.formula import INVERSES, Formula, named_columns, number_behi
 from surefit.design.learning import DROP, Rules, learn, survey
 from surefit.design.roles import ROLES
 from surefit.design.table import Table
-from surefit.errors import InputError, needing
+from surefit.errors import InputError, needing, require_memory
 from surefit.families import Gaussian
 from surefit.options import DataOptions
 
 EXAMPLE = "such as 'log(price) ~ bs(age, df=4) + rooms * city'"
+# Products of sums grow exponentially. Listing this many takes a few seconds.
+MOST_TERMS, MOST_DERIVED = 100_000, 20_000
 GRID = 30  # points at which a spline is drawn
 
 
@@ -61,6 +64,34 @@ class Factor:
     is_declared: bool = False  # as a category
 
 
+def _products(root: Any, columns: int) -> float:
+    """At most how many terms formulaic forms for its tree, before it drops those that repeat."""
+    nodes, sizes = [root], dict[int, float]()
+    for node in nodes:  # a long sum is too deep for recursion
+        nodes += getattr(node, "args", ())
+    for node in reversed(nodes):
+        sign = node.operator.symbol if hasattr(node, "operator") else ""
+        parts = [sizes[id(one)] for one in getattr(node, "args", ())]
+        if sign in ("**", "^"):
+            power = float(text) if (text := str(node.args[1])).isdecimal() else 1
+            size = max(parts[0] ** min(power, 30), power)
+        else:
+            size = columns if sign == "." else max(sum(parts), 1)
+            size += prod(parts) if sign in ("*", ":") else 0
+        sizes[id(node)] = min(size, MOST_TERMS + 1)
+    return sizes[id(root)]
+
+
+def _with_intercept(text: str) -> str:
+    from formulaic.parser.algos import tokenize
+
+    for token in tokenize(text):
+        if token.kind is token.Kind.OPERATOR and "~" in token.token:
+            end = text.index("~", token.source_start) + 1
+            return f"{text[:end]} 1 + {text[end:]}"
+    return text
+
+
 def _sides(text: Any, available: list[str]) -> tuple[Any, list[Any]]:
     """formulaic's factor for the response, and its terms for the predictors."""
     with needing("formula", "A formula"):
@@ -68,10 +99,24 @@ def _sides(text: Any, available: list[str]) -> tuple[Any, list[Any]]:
     if not isinstance(text, str):
         raise InputError(f"formula is {text!r}. Give it as text, {EXAMPLE}.")
     try:
-        context = {"__formulaic_variables_available__": available}
-        parsed: Any = formulaic.Formula.from_spec(text, context=context)
-    except (formulaic.errors.FormulaicError, SyntaxError, ValueError) as error:
-        why = str(error).split("\n")[0].rstrip(".")
+        # Where formulaic adds the intercept, it also evaluates the functions left of the "~".
+        parser = formulaic.parser.DefaultFormulaParser(include_intercept=False)
+        whole = _with_intercept(text)
+        context = {
+            "__formulaic_variables_available__": available, "__formulaic_variables_used_lhs__": [],
+        }  # fmt: skip
+        tree = parser.get_ast(whole, context=context)
+        if _products(tree, len(available)) > MOST_TERMS:
+            raise ValueError(f"its products come to over {MOST_TERMS:,} terms")
+        parsed: Any = formulaic.Formula.from_spec(whole, parser=parser, context=context)
+    except (
+        formulaic.errors.FormulaicError,
+        SyntaxError,
+        ValueError,
+        RecursionError,
+        StopIteration,
+    ) as error:
+        why = str(error).split("\n")[0].rstrip(".") or "a power must be a positive whole number"
         raise InputError(f"The formula {text!r} cannot be read: {why}.") from None
     left, right = (getattr(parsed, side, None) for side in ("lhs", "rhs"))
     are_plain = all(isinstance(side, formulaic.SimpleFormula) for side in (left, right))
@@ -134,6 +179,11 @@ def _derived(
         _columns(one, table, categories, {each.name for each in term} - {one.name} not in present)
         for one in term
     ]
+    if prod(map(len, parts)) > MOST_DERIVED:
+        raise InputError(
+            f"The formula's term {':'.join(one.name for one in term)!r} has over "
+            f"{MOST_DERIVED:,} columns. Use fewer levels or knots in it."
+        )
     return {
         ":".join(name for name, _ in chosen): reduce(
             partial(applied, "*"), (one for _, one in chosen)
@@ -187,6 +237,7 @@ def parse(text: Any, X: Any, y: Any, data: DataOptions, folds: Any) -> Parsed:
         groups[name := ":".join(one.name for one in term)] = [*columns]
         if len(columns) > 1 and (column := number_behind(columns.values())):
             grids[name] = _grid(numbers_of(table, table.find(column)))
+    require_memory("The formula's columns", 24 * len(derived) * len(table), "Use fewer terms.")
     transform = next((one.function for one in response.values() if one.function in INVERSES), "")
     if transform and data.family and not data.family.is_quadratic:
         raise InputError(f"{y!r} is fitted by least squares. Leave out the family, or {transform}.")

@@ -218,7 +218,7 @@ def read_text(
         line.endswith("\r") or f'{separator} "' in line for line in lines
     )
     cells = None
-    if is_usual and separator != ALIGNED:
+    if is_usual and separator != ALIGNED and rows[top:]:
         parse = partial(_parse, data, separator, starts[top])
         if decimal != ",":
             plain = _in_one_pass(parse, rows[top:], keys, text, doubts_points)

@@ -12,6 +12,9 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from surefit.arrays import Floats
+from surefit.design.dates import all_terms
+from surefit.design.encoding import Column
+from surefit.design.stamps import CLOCK, DATE_ORDERS, YEAR_FIRST
 from surefit.errors import InputError
 from surefit.families import FAMILIES
 from surefit.io.writing import write_text
@@ -77,6 +80,7 @@ def _figure_faults(fit: Fit) -> dict[str, Any]:
     found, spread, evidence = fit.kept.performance, fit.kept.spread, fit.kept.evidence
     terms = spread.terms if spread else ()
     positions = [*fit.forced, *fit.kept.drifts, *(evidence.columns if evidence else ())]
+    positions += fit.extent.terms if fit.extent else ()
     positions += [one.column for one in terms if one.column is not None]
     return {
         "a position is not that of a term": not all(0 <= j < len(fit.names) for j in positions),
@@ -118,6 +122,35 @@ def _shape_faults(fit: Fit) -> dict[str, Any]:
     }
 
 
+def _is_sound(column: Column) -> bool:
+    levels, terms = set(column.levels), set(column.date_terms)
+    return {level for _, level in column.aliases} <= levels and (
+        not terms
+        or (
+            column.date_order in (YEAR_FIRST, CLOCK, *DATE_ORDERS)
+            and terms <= set(all_terms(column.date_order))
+        )
+    )
+
+
+def _design_faults(fit: Fit) -> dict[str, Any]:
+    design, formula = fit.source.encoding, fit.source.formula
+    columns = design.columns if design else ()
+    return {
+        "the encoding does not give the model's names": design
+        and (design.names, len(design.means)) != (fit.names, len(fit.names)),
+        "a column has an unknown level or kind of date": not all(
+            map(_is_sound, [*columns, *(formula.categories if formula else ())])
+        ),
+        "the formula does not give the model's columns": formula
+        and not (
+            design
+            and {one.name for one in columns}.union(*formula.terms.values())
+            <= {*formula.plain, *formula.derived}
+        ),
+    }
+
+
 def _faults(fit: Fit) -> dict[str, Any]:
     """What must hold between the fields, and whether it fails."""
     source, family, curve = fit.source, fit.distribution, fit.curve
@@ -132,9 +165,10 @@ def _faults(fit: Fit) -> dict[str, Any]:
         fit.df_se,
         fit.risk,
         fit.risk_se,
+        fit.y_total or 0,
     ]
     outputs = (family.n_outputs,) if family.n_outputs != 1 else ()
-    strata = max(len(set(source.stratum_labels)), 1) * ("survival" in family.predictions)
+    strata = max(len(source.stratum_labels), 1) * ("survival" in family.predictions)
     return (
         {
             "names, coef and scales must have one entry for each term": not (
@@ -153,8 +187,6 @@ def _faults(fit: Fit) -> dict[str, Any]:
                 and 0 < fit.n_rows < 2**63
                 and 0 <= (fit.mfdr or 0) <= 1
             ),
-            "the encoding does not give the model's names": design
-            and (design.names, len(design.means)) != (fit.names, len(fit.names)),
             "the lists of the curve differ in length": curve and len(_lengths(curve)) > 1,
             "the curve has no lambdas": curve
             and not (len(curve.lambdas) and (curve.lambdas >= 0).all()),
@@ -165,6 +197,7 @@ def _faults(fit: Fit) -> dict[str, Any]:
             == family.n_classes,
             "a Cox model has a baseline for each stratum, and any other none": len(fit.baselines)
             != strata,
+            "a stratum is named twice": len({*source.stratum_labels}) < len(source.stratum_labels),
             "a baseline's times and hazard must rise from 0, and have one length": not all(
                 len(one.times) == len(one.hazard)
                 and (np.diff([one.times, one.hazard], prepend=0) >= 0).all()
@@ -172,6 +205,7 @@ def _faults(fit: Fit) -> dict[str, Any]:
                 for one in fit.baselines
             ),
         }
+        | _design_faults(fit)
         | _figure_faults(fit)
         | _shape_faults(fit)
     )
@@ -200,6 +234,6 @@ def read_fit(file: str | os.PathLike[str]) -> Fit:
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc'])) or 'model'}: {first['msg']}"
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         fault = str(error)
     raise InputError(f"{name} is damaged ({fault}). {again}")
