@@ -1,9 +1,11 @@
 """Curves and interactions on real tables, beside the lasso, LightGBM and the boosting machine EBM.
 
     python benchmarks/curves.py [TABLE ...] [--family binomial] [--seeds 0 1] [--fresh 15] [--ebm]
+    python benchmarks/curves.py --check large wide straight
 
 The tables, splits and errors are those of real.py. LightGBM stops early in each of five folds, and
-the five are averaged. EBM has four outer bags. The peers' results are kept under benchmarks/.peers.
+the five are averaged. EBM has four outer bags, and runs on the first split of the Gaussian tables.
+Every fit has one thread, and is timed by the processor. All run anew, unless --cached.
 """
 
 import argparse
@@ -12,6 +14,9 @@ import json
 import resource
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 
 import lightgbm
 import numpy as np
@@ -20,11 +25,12 @@ import real
 from interpret import glassbox
 from printing import header, row
 from sklearn.model_selection import KFold
+from threadpoolctl import threadpool_limits
 
 import surefit as sf
 from surefit.design.matching import new_terms
 
-CACHE = real.HOME / "curves.json"
+CACHE = real.HOME / "curves"
 OBJECTIVES = {
     "gaussian": "regression",
     "binomial": "binary",
@@ -51,19 +57,42 @@ def ebm(family: str, X: np.ndarray, y: np.ndarray, new: np.ndarray) -> np.ndarra
     return glassbox.ExplainableBoostingRegressor(outer_bags=4, n_jobs=1).fit(X, y).predict(new)
 
 
-def run_peer(peer, task: real.Task, frame: pd.DataFrame, seed: int) -> list[float]:
+def run_peer(peer, task: real.Task, train: pd.DataFrame, test: pd.DataFrame) -> list[float]:
     """Test error and seconds of processor time."""
-    key = repr((peer.__name__, *task, seed))
-    if key not in (json.loads(CACHE.read_text()) if CACHE.exists() else {}):
-        train, test = real.split(frame, seed)
-        classes, (X, new) = sorted(set(train[task.y])), real.plainly_encoded(task, train, test)
-        start = time.process_time()
-        predicted = peer(task.family, X, real.response(task, train, classes), new)
-        seconds = time.process_time() - start
-        error = real.error_of(task.family, real.response(task, test, classes), predicted)
-        known = json.loads(CACHE.read_text()) if CACHE.exists() else {}
-        CACHE.write_text(json.dumps(known | {key: [error, seconds]}))
-    return json.loads(CACHE.read_text())[key]
+    classes, (X, new) = sorted(set(train[task.y])), real.plainly_encoded(task, train, test)
+    start = time.process_time()
+    predicted = peer(task.family, X, real.response(task, train, classes), new)
+    seconds = time.process_time() - start
+    return [real.error_of(task.family, real.response(task, test, classes), predicted), seconds]
+
+
+PEERS = {
+    "lasso": lambda task, train, test: real.run_peer(
+        task, train.sample(frac=1, random_state=0), test
+    ),
+    "LightGBM": partial(run_peer, boosted),
+    "EBM": partial(run_peer, ebm),
+}
+
+
+def splits(frame: pd.DataFrame, arguments: argparse.Namespace) -> dict[str, tuple]:
+    """Training and test rows, by name."""
+    if not arguments.each_row_once:
+        return {str(seed): real.split(frame, seed) for seed in arguments.seeds}
+    parts = enumerate(KFold(4, shuffle=True, random_state=arguments.seeds[0]).split(frame))
+    return {f"{arguments.seeds[0]}.{k}": (frame.iloc[a], frame.iloc[b]) for k, (a, b) in parts}
+
+
+def peer_figures(name: str, task: real.Task, parts: dict[str, tuple], cached: bool) -> np.ndarray:
+    """The mean test error and seconds."""
+    found = []
+    for split, part in parts.items():
+        file = CACHE / f"{name}-{task.package}-{task.item}-{task.target[0]}-{split}.json"
+        if not (cached and file.exists()):
+            CACHE.mkdir(parents=True, exist_ok=True)
+            file.write_text(json.dumps(PEERS[name](task, *part)))
+        found.append(json.loads(file.read_text()))
+    return np.mean(found, axis=0)
 
 
 def beyond(model: sf.Model, test: pd.DataFrame) -> np.ndarray:
@@ -75,11 +104,12 @@ def beyond(model: sf.Model, test: pd.DataFrame) -> np.ndarray:
     return added
 
 
-def run_surefit(task: real.Task, frame: pd.DataFrame, seed: int, terms: str) -> list[float]:
+def run_surefit(
+    task: real.Task, train: pd.DataFrame, test: pd.DataFrame, terms: str
+) -> list[float]:
     """Test error, seconds of processor time, stated error, the cover of 90% intervals, and the
     test error of curves that go straight on."""
-    train, test = real.split(frame, seed)
-    family, start = "poisson" if task.family == "poisson" else None, time.process_time()
+    family, start = task.family, time.process_time()
     model = sf.fit(train, task.y, family=family, terms=terms)
     seconds, y = time.process_time() - start, real.response(task, test, list(model.classes))
     cover = onward = np.nan
@@ -91,23 +121,54 @@ def run_surefit(task: real.Task, frame: pd.DataFrame, seed: int, terms: str) -> 
     return [error, seconds, real.stated_error(model), cover, onward]
 
 
-def figures(task: real.Task, arguments: argparse.Namespace) -> dict[str, float]:
+def figures(arguments: argparse.Namespace, task: real.Task) -> dict[str, float]:
     """Ratios of means over the splits. EBM is compared on the first split alone."""
-    frame, seeds = real.load(task), arguments.seeds
-    runs = np.array([run_surefit(task, frame, seed, arguments.terms) for seed in seeds])
+    parts = splits(real.load(task), arguments)
+    runs = np.array([run_surefit(task, *part, arguments.terms) for part in parts.values()])
     error, seconds, stated, cover, onward = runs.mean(axis=0)
-    lasso = np.mean([real.cached_peer(task, frame, seed, False)[0] for seed in seeds])
-    trees = machine = np.full(2, np.nan)
-    if task.family in OBJECTIVES:
-        trees = np.mean([run_peer(boosted, task, frame, seed) for seed in seeds], axis=0)
+    lasso = trees = machine = np.full(2, np.nan)
+    if arguments.peers:
+        lasso = peer_figures("lasso", task, parts, arguments.cached)
+    if arguments.peers and task.family in OBJECTIVES:
+        trees = peer_figures("LightGBM", task, parts, arguments.cached)
     if task.family == "gaussian" and arguments.ebm and task.item not in arguments.no_ebm:
-        machine = run_peer(ebm, task, frame, seeds[0])
+        machine = peer_figures("EBM", task, dict([*parts.items()][:1]), arguments.cached)
     return {
-        "over lasso": error / lasso, "over LightGBM": error / trees[0],
+        "over lasso": error / lasso[0], "over LightGBM": error / trees[0],
         "over EBM": runs[0, 0] / machine[0], "s": seconds, "s over LightGBM": seconds / trees[1],
         "s over EBM": seconds / machine[1], "root of real / stated": np.sqrt(error / stated),
         "cover": cover, "straight on / level": onward / error,
     }  # fmt: skip
+
+
+def ready() -> None:
+    """One thread, and the compiled code loaded, so that no table is charged for that."""
+    warnings.simplefilter("ignore")
+    threadpool_limits(1)
+    X = np.random.default_rng(0).normal(size=(100, 3))
+    for y in X[:, 0] + X[:, 1] ** 2, X[:, 0] > X[:, 1] ** 2, X.argmax(axis=1).astype(str):
+        sf.fit(X[:, :2], y, terms="interactions")
+    sf.fit(X[:, :2], np.column_stack([np.exp(X[:, 0] + X[:, 2]), X[:, 1] < 1]), family="cox")
+
+
+def side_by_side(name: str, X: np.ndarray, y: np.ndarray, n: int, terms: str) -> None:
+    """On the first n rows. The peak is of the process so far, so the order is by rising need."""
+    fits = {
+        "surefit, linear": lambda: sf.fit(X[:n], y[:n]).predict(X[n:]),
+        f"surefit, {terms}": lambda: sf.fit(X[:n], y[:n], terms=terms).predict(X[n:]),
+        "LightGBM": lambda: boosted("gaussian", X[:n], y[:n], X[n:]),
+    }
+    header(f"{name}, {n:,} x {X.shape[1]:,}", "test error", "s", "peak MB of the process")
+    for label, fit in fits.items():
+        start, error = time.process_time(), real.error_of("gaussian", y[n:], fit())
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        row(label, f"{error:.3f}", time.process_time() - start, peak)
+
+
+def wide(terms: str) -> None:
+    frame = pd.read_csv(real.LIST.with_name("riboflavin.csv.gz"))
+    values = pd.concat(parts := real.split(frame, 0)).to_numpy()
+    side_by_side("riboflavin", values[:, 1:], values[:, 0], len(parts[0]), terms)
 
 
 def large(terms: str, n: int = 100_000, p: int = 50) -> None:
@@ -116,15 +177,7 @@ def large(terms: str, n: int = 100_000, p: int = 50) -> None:
     X = rng.uniform(size=(n + 10_000, p))
     a, b, c, d, e = X.T[:5]
     y = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e + rng.normal(size=len(X))
-    fits = {
-        "surefit": lambda: sf.fit(X[:n], y[:n], terms=terms).predict(X[n:]),
-        "LightGBM": lambda: boosted("gaussian", X[:n], y[:n], X[n:]),
-    }
-    header("fit", "test error (the noise is 1)", "s", "peak MB of the process")
-    for name, fit in fits.items():
-        start, error = time.process_time(), real.error_of("gaussian", y[n:], fit())
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        row(name, f"{error:.3f}", time.process_time() - start, peak)
+    side_by_side("Noise of variance 1", X, y, n, terms)
 
 
 def straight(terms: str, draws: int = 40) -> None:
@@ -141,6 +194,9 @@ def straight(terms: str, draws: int = 40) -> None:
         row(str(n), str(p), *(f"{one:.3f}" for one in np.mean(found, axis=0)))
 
 
+CHECKS = {"wide": wide, "large": large, "straight": straight}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
@@ -152,22 +208,27 @@ def main() -> None:
     parser.add_argument("--ebm", action="store_true", help="run EBM too, which is slow")
     parser.add_argument("--no-ebm", nargs="+", default=(), help="but not on these tables")
     parser.add_argument("--fresh", type=int, help="draw so many tables that are not on the list")
-    parser.add_argument("--large", action="store_true", help="only time 100,000 x 50")
-    parser.add_argument("--straight", action="store_true", help="only try truly linear data")
+    parser.add_argument("--each-row-once", action="store_true", help="test on four folds in turn")
+    parser.add_argument("--no-peers", dest="peers", action="store_false")
+    parser.add_argument("--cached", action="store_true", help="reuse the peers' last results")
+    parser.add_argument("--jobs", type=int, default=1, help="tables at once")
+    parser.add_argument("--check", nargs="+", choices=CHECKS, help="only these, and no tables")
     arguments = parser.parse_args()
-    warnings.simplefilter("ignore")
-    if arguments.large or arguments.straight:
-        return (large if arguments.large else straight)(arguments.terms)
+    if arguments.check:
+        ready()
+        for name in (one for one in CHECKS if one in arguments.check):
+            CHECKS[name](arguments.terms)
+        return
     tasks = real.fresh_tasks(0) if arguments.fresh else real.listed_tasks()
     tasks = (one for one in tasks if one.family in arguments.family)
     tasks = (one for one in tasks if one.item in (arguments.tables or [one.item]))
-    found = []
-    for task in itertools.islice(tasks, arguments.fresh):
-        own = figures(task, arguments)
-        if not found:
-            header("table", "family", *own)
-        found.append({"family": task.family} | own)
-        row(task.name, task.family, *(f"{one:.3f}" for one in own.values()))
+    tasks, found = list(itertools.islice(tasks, arguments.fresh)), []
+    with ProcessPoolExecutor(arguments.jobs, get_context("spawn"), ready) as pool:
+        for task, own in zip(tasks, pool.map(partial(figures, arguments), tasks), strict=True):
+            if not found:
+                header("table", "family", *own)
+            found.append({"family": task.family} | own)
+            row(task.name, task.family, *(f"{one:.3f}" for one in own.values()))
     header("family", "", *own)
     for family, group in pd.DataFrame(found).set_index("family").groupby("family"):
         usual = {"geometric mean": np.exp(np.log(group).mean()), "median": group.median()}

@@ -188,10 +188,12 @@ def _levelled(variables: list[Variable], linear: Sum) -> Sum:
     return replace(linear, coef=coef, tables=tuple(tables))
 
 
-def _units(objective: RowObjective, loss: Loss) -> Floats:
-    """(K, 1) the variance that each output's terms have between them, as a first guess."""
+def _units(objective: RowObjective, loss: Loss, fitted: Floats) -> Floats:
+    """(K, 1) the variance that each output's terms have between them, as a first guess. On a link's
+    scale the response does not tell it, and the linear fit's `fitted` does."""
     if not objective.is_squared_error:
-        return np.full((objective.family.n_outputs, 1), loss.unit**2)
+        spread = np.mean((fitted - (fitted @ loss.weights)[..., None]) ** 2 @ loss.weights)
+        return np.full((objective.family.n_outputs, 1), loss.unit**2 + spread)
     fits = outputs.each_output(loss, loss.evaluate(np.zeros(len(loss.y))))
     totals = np.array([[np.sum(one.score**2 / loss.weights)] for one in fits])
     return np.where(totals, totals, totals.max())
@@ -207,7 +209,7 @@ def stages(objective: RowObjective, request: Request, counts: Floats, linear: Su
     variables, rest = list(_variables(groups, request, cells, counts)), linear.coef.copy()
     rest[..., [j for one in variables for j in one.axis.columns]] = 0
     loss = replace(loss, offset=loss.offset + linear_part(matrix, rest))
-    units = _units(objective, loss)
+    units = _units(objective, loss, linear_part(matrix, linear.coef - rest))
     if not (variables and units.any()):
         return [linear] * (2 + request.has_pairs)
     rest_df = linear.df * np.count_nonzero(rest) / (np.count_nonzero(linear.coef) or 1)
