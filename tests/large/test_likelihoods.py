@@ -213,3 +213,12 @@ def test_rows_that_change_between_passes_are_refused():
     )
     with pytest.raises(sf.InputError, match="changed between two passes"):
         sf.fit(LAZY, CASES, weights=weights)
+
+
+def test_a_wild_value_that_the_sample_lacks_does_not_derail_the_fit():
+    wild = X.copy()
+    wild[777, 0] = 300
+    lazy, options = da.from_array(wild, (500, 5)), TIGHT | {"family": "poisson"}
+    path, expected = (sf.fit_path(one, COUNTS, **options) for one in (lazy, wild))
+    assert path.objective.sample.rows.matrix.raw_column(0).max() < 300
+    assert_same_path(path, expected)

@@ -13,6 +13,7 @@ from surefit.linalg.matrix import TILE
 from surefit.linalg.sparse import SparseMatrix
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective
+from surefit.objective.partitioned import PartitionedObjective
 from surefit.threads import spans
 
 # A value is far outside if it is this many times the training range beyond it. With 100 training
@@ -37,6 +38,9 @@ class Extent:
     def of(cls, objective: Objective, coef: Floats) -> "Extent | None":
         """Of the terms with a coefficient. Moments do not tell it."""
         terms = np.flatnonzero(np.atleast_2d(coef).any(axis=0))
+        if len(terms) and isinstance(objective, PartitionedObjective):
+            reach = objective.passes.reach
+            return cls(tuple(terms.tolist()), reach.lowest[terms], reach.highest[terms])
         if not len(terms) or not isinstance(objective, RowObjective):
             return None
         matrix = objective.rows.matrix

@@ -14,6 +14,7 @@ from surefit.large.design import finished
 from surefit.large.likelihood import HESSIANS_HELD, require_hessians
 from surefit.large.moments import Moments, given_accumulator
 from surefit.large.partitions import DaskStream
+from surefit.large.parts import Survey
 from surefit.large.plan import Plan, require_gaussian
 from surefit.large.sample import Sample, classes_of, sample_of
 from surefit.large.streams import Stream
@@ -63,6 +64,15 @@ def _of_moments(
     return replace(dataset, folds=folds)
 
 
+def _are_few(survey: Survey, whole: Dataset, outputs: int, is_quadratic: bool) -> bool:
+    """Whether the rows take less room than the Hessians that passes would hold, which must fit."""
+    p = len(whole.X.means) - 1
+    size = p * max(outputs - 1, 1)
+    if not is_quadratic:
+        require_hessians(size)
+    return survey.accumulator.rows * p <= HESSIANS_HELD * size**2
+
+
 def dataset_of(X: Any, plan: Plan, has_intercept: bool, criterion: str | None = None) -> Dataset:
     """For least squares, X and the folds are moments. Otherwise, and for curves, it is a sample."""
     _require_possible(plan, criterion)
@@ -81,15 +91,8 @@ def dataset_of(X: Any, plan: Plan, has_intercept: bool, criterion: str | None = 
     dataset = _of_moments(survey.accumulator, plan, has_intercept, stream.name, is_cv)
     is_quadratic = not classes and (plan.data.family or Gaussian()).is_quadratic
     if plan.has_shapes or not is_quadratic:
-        size = (len(dataset.X.means) - 1) * max(
-            classes[0].family.n_outputs - 1 if classes else 1, 1
-        )
-        if not is_quadratic:
-            require_hessians(size)
-        cells = survey.accumulator.rows * (len(dataset.X.means) - 1)
-        if (
-            cells <= HESSIANS_HELD * size**2 and not survey.is_whole
-        ):  # no more than passes would hold
+        outputs = classes[0].family.n_outputs if classes else 1
+        if not survey.is_whole and _are_few(survey, dataset, outputs, is_quadratic):
             survey, plan = stream.survey(replace(plan, takes_all=True))
         dataset = sample_of(survey, dataset, stream, plan, classes)
         if not isinstance(dataset, Sample):
@@ -97,6 +100,6 @@ def dataset_of(X: Any, plan: Plan, has_intercept: bool, criterion: str | None = 
     notes = [OWN_FOLDS] * isinstance(plan.folds, Integral)
     if dataset.family.is_incomplete:
         notes.append(OWN_PARAMETER.format(len(dataset.y)))
-    return _noted(
-        dataset, *notes, *[EVEN_NOISE] * (is_quadratic and not (is_cv or plan.has_shapes))
-    )
+    if is_quadratic and not (is_cv or plan.has_shapes):
+        notes.append(EVEN_NOISE)
+    return _noted(dataset, *notes)

@@ -1,4 +1,4 @@
-"""From a sample and the moments of all rows to their objective, in two or three passes."""
+"""From a sample and the moments of all rows to their objective, in a few passes."""
 
 from dataclasses import replace
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.errors import InputError, require_memory
+from surefit.errors import require_memory
 from surefit.large.sample import Sample
 from surefit.objective.base import Objective, unrestricted
 from surefit.objective.kinds import GramObjective, RowObjective
@@ -38,16 +38,11 @@ def require_hessians(size: int) -> None:
 
 def _places(sample: RowObjective, solution: Solution, whole: Objective) -> Floats:
     """(L, q r) fits to the sample, as all rows are standardized."""
-    (coef, intercept), used, outputs = (
-        unscaled(sample, solution),
-        solution.columns,
-        len(sample.contrasts),
-    )
+    coef, intercept = unscaled(sample, solution)
+    used, outputs = solution.columns, len(sample.contrasts)
     places = np.zeros((len(solution), outputs, whole.p + 1))
-    scales = np.divide(
-        1, whole.multiplier[used], out=np.zeros(len(used)), where=whole.multiplier[used] > 0
-    )
-    places[..., used] = (coef * scales).reshape(len(solution), outputs, -1)
+    units = np.where(whole.multiplier > 0, whole.multiplier, np.inf)[used]
+    places[..., used] = (coef / units).reshape(len(solution), outputs, len(used))
     places[..., -1] = (intercept + coef @ whole.center[used]).reshape(len(solution), -1)
     return np.asarray((places.mT @ sample.contrasts).reshape(len(solution), -1))
 
@@ -61,40 +56,31 @@ def _starts(
     """
     plain = unrestricted(sample)
     plain = replace(plain, options=replace(plain.options, tol=ROUGH, stride=100))
-    noise = (sample.family.known_noise or 1) / sample.loss.unit**2
-    factors = np.maximum(plain.diagonal, (heights > 0) * plain.multiplier**2) + (
-        plain.diagonal == 0
-    )
+    noise = (sample.family.known_noise or sample.null_error) / sample.loss.unit**2
+    factors = np.maximum(plain.diagonal, (heights > 0) * plain.multiplier**2)
+    factors[factors == 0] = 1
     even = replace(plain, options=replace(plain.options, factors=factors))
     ridge = Procedure(Ridge()).solve(even, np.array([noise / sample.n]))
     lasso = Procedure(Lasso())
     path = lasso.solve(plain, lasso.grid(plain, GridRequest(length=3 * MOST_CURVED, ratio=0.02)))
-    null = replace(
-        ridge,
-        coef=0 * ridge.coef,
-        levels=np.array([sample.loss.evaluate(np.zeros(len(sample.response))).intercept]),
-    )
-    return (
-        _places(sample, null, whole)[0],
-        _places(sample, ridge, whole)[0],
-        _places(sample, path, whole),
-    )
+    level = sample.loss.evaluate(np.zeros(len(sample.response))).intercept
+    null = replace(ridge, coef=0 * ridge.coef, levels=np.array([level]))
+    nulls, ridges, between = (_places(sample, one, whole) for one in (null, ridge, path))
+    return nulls[0], ridges[0], between
 
 
 def _indicators(sample: Sample, whole: Objective) -> Floats:
     """(p,) for a column of 0 and 1, its height when standardized; and 0 for any other."""
     moments = sample.moments
     means, variances = (moments.origin + moments.means)[:-1], moments.covariance.diagonal()[:-1]
-    return np.asarray(
-        (np.abs(means * (1 - means) - variances) < 1e-9 * variances) * whole.multiplier
-    )
+    is_indicator = np.abs(means * (1 - means) - variances) < 1e-9 * variances
+    return np.asarray(is_indicator * whole.multiplier)
 
 
-def _ruler(sample: Sample, whole: GramObjective, unit: float) -> Floats:
+def _ruler(whole: GramObjective, heights: Floats, unit: float) -> Floats:
     """Distance is the root mean square change in the linear predictor. A rare level hardly shows in
     that, so the change in each indicator's rows counts too."""
     values, vectors = np.linalg.eigh(whole.gram)
-    heights = _indicators(sample, whole)
     ruler = np.hstack([vectors * np.sqrt(values.clip(0)), np.diag(heights)[:, heights > 0] / 2])
     ruler = np.pad(ruler, [(0, 1), (0, 1)])
     ruler[-1, -1] = 1
@@ -125,22 +111,16 @@ def whole_objective(dataset: Sample, sample: RowObjective) -> Objective:
     summer = Summer(
         family, sample.contrasts, whole.center, whole.multiplier, dataset.moments.weight
     )
-    ruler = _ruler(dataset, whole, loss.unit)
+    heights = _indicators(dataset, whole)
+    ruler = _ruler(whole, heights, loss.unit)
     passes = Passes(partial(dataset.remote.sums, summer), rank, whole.options.fit_intercept, ruler)
-    level, ridge, between = _starts(sample, whole, heights := _indicators(dataset, whole))
-    noise = (family.known_noise or 1) / whole.n
+    level, ridge, between = _starts(sample, whole, heights)
+    noise = (family.known_noise or sample.null_error) / whole.n
     ridges = np.maximum(whole.diagonal, (heights / PRIOR_SD) ** 2) * noise / loss.unit**2
     ridges = np.repeat(ridges, rank)
-    chance = (family.known_noise or sample.null_error) / whole.n
-    null, pilot = (
-        NullDescent(passes, unseen(level), level),
-        PilotDescent(passes, ridge, ridges, chance),
-    )
+    null = NullDescent(passes, unseen(level), level)
+    pilot = PilotDescent(passes, ridge, ridges, noise)
     settle([null, pilot], MOST_PASSES, list(between))
-    if null.point.scatter is None or pilot.point.scatter is None:
-        raise InputError(
-            "The loss overflows in some rows. Look for a wild value in X, y or the offset."
-        )
     gradient = null.point.gradient[:-rank].reshape(-1, rank)
     return PartitionedObjective(
         family=family, options=whole.options, n=whole.n, mean_weight=whole.mean_weight,

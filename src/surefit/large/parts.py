@@ -17,7 +17,7 @@ from surefit.design.table import Table, of_length
 from surefit.design.text import label_of
 from surefit.design.vectors import located
 from surefit.errors import InputError
-from surefit.families import Gaussian, Multinomial
+from surefit.families import Gaussian, Multinomial, implied_family
 from surefit.large.accumulator import Accumulator
 from surefit.large.chunk import fold_rows, of_array, of_table
 from surefit.large.plan import Plan
@@ -91,6 +91,8 @@ def _is_labelled(table: Table, plan: Plan) -> bool:
         return bool(data.family.n_classes) and data.trials is None
     if data.positive_class is not None or plan.y is None:
         return plan.y is not None
+    if not table.names and implied_family(plan.y).n_classes:  # beside an array, all text is labels
+        return True
     return bool(family_of_column(*located(table, "y", plan.y, as_labels=True)).n_classes)
 
 

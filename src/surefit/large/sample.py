@@ -18,7 +18,7 @@ from surefit.design.roles import require_logged_offset
 from surefit.design.table import Table
 from surefit.design.text import label_of
 from surefit.errors import InputError
-from surefit.families import Gaussian, for_classes
+from surefit.families import Binomial, Gaussian, for_classes
 from surefit.large.parts import Part, Survey, fold_labels, read
 from surefit.large.plan import Plan
 from surefit.large.streams import Stream
@@ -143,11 +143,13 @@ def classes_of(survey: Survey, plan: Plan) -> tuple[Response, dict[str, int]] | 
         cells = pl.Series(names, dtype=pl.Enum([*dict.fromkeys([*order, *names])]))
     name = survey.accumulator.response or "y"
     table = Table(cells.alias("y").to_frame(), (name,))
-    if data.family is None and not is_text and len(labels) > 2:  # numbers, in a type for categories
+    family = data.family
+    if family is None and (len(labels) <= 2 or data.positive_class is not None):
+        family = Binomial()
+    elif family is None and not survey.accumulator.is_named:
+        family = for_classes(len(labels))
+    elif family is None and not is_text:  # numbers, in a type for categories
         return None
-    family = data.family or (
-        for_classes(2) if len(labels) <= 2 or data.positive_class is not None else None
-    )
     response = response_of(table, name, family, data.positive_class)
     if not response.classes:
         return None
@@ -188,10 +190,8 @@ def sample_of(
             [np.full(len(own.y), neutral) if one is None else one for one, own in pairs]
         )
 
-    own, family = (
-        datasets[0].source,
-        classes[0].family if classes else plan.data.family or Gaussian(),
-    )
+    own = datasets[0].source
+    family = classes[0].family if classes else plan.data.family or Gaussian()
     source = replace(
         whole.source, classes=classes[0].classes if classes else own.classes,
         exposure=own.exposure, shifts=own.shifts,

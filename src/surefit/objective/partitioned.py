@@ -65,6 +65,7 @@ class Passes:
     ruler: Floats  # (q, any): places times this differ by about as much as their log curvatures
     known: list[Point] = field(default_factory=list)  # with their Hessians
     reach: Any = None  # of the columns, from the first pass
+    ceiling: float = np.inf  # twice the first loss: the Hessian at a worse point would mislead
     _marks: list[Floats] = field(default_factory=list)  # their places by the ruler
 
     def marks(self, places: Floats) -> Floats:
@@ -102,8 +103,10 @@ class Passes:
                 zip(distinct, sums.losses, sums.gradients, strict=True)
             )
         ]
+        if not self.known:
+            self.ceiling = 2 * abs(points[owners[0]].loss)
         for k in curved:
-            if np.isfinite(points[k].loss) and np.isfinite(hessians[k]).all():
+            if points[k].loss <= self.ceiling and np.isfinite(hessians[k]).all():
                 self._keep(points[k])
         return [points[k] for k in owners]
 

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from surefit.arrays import Floats
+from surefit.errors import InputError
 from surefit.objective.partitioned import Model, Passes, Point
 
 REMEMBERED = 3  # steps, that correct the Hessian
@@ -134,8 +134,7 @@ class PilotDescent(Descent):
 
     def minimum(self, model: Model, start: Floats) -> Floats:
         ridges = self._ridges + 1e-11 * model.hessian.diagonal() + (self._ridges == 0)
-        factor = linalg.cho_factor(model.hessian + np.diag(ridges))
-        return np.asarray(linalg.cho_solve(factor, model.linear))
+        return np.linalg.solve(model.hessian + np.diag(ridges), model.linear)
 
     def height(self, point: Point) -> float:
         return point.loss + float(self._ridges @ point.place[: len(self._ridges)] ** 2) / 2
@@ -153,13 +152,22 @@ class PilotDescent(Descent):
 
 
 def settle(descents: Sequence[Descent], most: int, others: Sequence[Floats] = ()) -> None:
-    """Until all are done, or for so many passes. `others` go with the first."""
+    """Until all are done, or for so many passes. `others` go with the first.
+
+    A start from a sample may be far out in a row that the sample lacks. It is then given up for
+    the point of the first descent, whose slopes are 0.
+    """
+    first = descents[0]
     for count in range(most):
         step(descents, () if count else others)
+        if first.point.scatter is None:
+            raise InputError(
+                "The loss overflows in some rows. Look for a wild value in X, y or the offset."
+            )
+        for one in descents:
+            if not one.height(one.point) <= one.height(first.point):
+                one.point = first.point
         if not (descents := [one for one in descents if not one.is_done]):
             return
         for one in descents:
-            if one.point.scatter is None:  # its start was out of range
-                one.trial = one.trial / SHORTENING
-            else:
-                one.propose()
+            one.propose()
