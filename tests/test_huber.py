@@ -66,7 +66,7 @@ def test_outliers_of_any_size_do_not_decide_the_model(options):
     near, far = (sf.fit(X, one, family="huber", **options) for one in (spoiled, y))
     assert_allclose(far.coef, near.coef, atol=1e-3)
     assert np.mean((far.predict(X) - mean) ** 2) < 0.3
-    assert "15 rows over 4 scales" in far.source.notes[-1]
+    assert "15 rows over 5 scales" in far.source.notes[0]
 
 
 def test_sure_estimates_the_loss_on_new_responses():
@@ -115,3 +115,15 @@ def test_a_response_that_is_mostly_one_value_leaves_a_scale(shape):
 def test_an_exact_fit_is_found_among_outliers():
     X, mean, clean, spoiled = sample(200, 5)
     assert_allclose(sf.fit(X, mean + spoiled - clean, family="huber").predict(X), mean, atol=0.01)
+
+
+def test_the_default_sets_gross_outliers_aside_but_not_a_rare_effect():
+    X, _, clean, spoiled = sample(200, 6)
+    found = sf.fit(X, spoiled, family="huber")
+    without = sf.fit(X[clean == spoiled], clean[clean == spoiled], family="huber")
+    assert found.n_rows == 190
+    assert_allclose(found.predict(X), without.predict(X), atol=0.05)
+    assert sf.fit(X, spoiled, "lasso", family="huber").n_rows == 200
+    X, _, clean, spoiled = sample(80, 100)
+    found = sf.fit(np.column_stack([X, clean != spoiled]), spoiled, family="huber")
+    assert found.coef[-1] == pytest.approx(50, abs=3)

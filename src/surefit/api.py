@@ -37,7 +37,7 @@ from surefit.options import (
 from surefit.penalties import MCP, Concave, Penalty, as_penalty
 from surefit.results.cautions import with_cautions
 from surefit.results.fit import Fit, chosen
-from surefit.results.hints import with_hints
+from surefit.results.hints import set_aside, with_hints
 from surefit.results.shapes import with_shapes
 from surefit.selection.choice import choose
 from surefit.selection.nuisance import with_nuisance
@@ -78,7 +78,11 @@ def _of_formula(
 
 
 def _objective(
-    dataset: Dataset, data: DataOptions, path: PathOptions, procedures: list[Procedure] | None
+    dataset: Dataset,
+    data: DataOptions,
+    path: PathOptions,
+    procedures: list[Procedure] | None,
+    has_shapes: bool = False,
 ) -> tuple[Objective, Source]:
     family = with_ties(dataset.family, data.ties)
     outcome = family.read(dataset.y, dataset.strata)
@@ -99,7 +103,11 @@ def _objective(
     rows = as_rows(dataset.X, outcome.y, *vectors)
     options, source = options_for(rows.matrix.shape[1])
     is_unpenalized = procedures is not None and all(one.penalty.is_zero for one in procedures)
-    objective = with_nuisance(standardize(rows, options, family, outcome), is_unpenalized)
+    may_set_aside = procedures is None and not (has_shapes or isinstance(dataset, Sample))
+    objective = with_nuisance(
+        standardize(rows, options, family, outcome), is_unpenalized, may_set_aside
+    )
+    source = replace(source, notes=(*source.notes, *set_aside(rows, objective, dataset.place)))
     if isinstance(dataset, Sample):
         return whole_objective(dataset, objective), source
     if (weights := without_copies(objective)) is None:
@@ -238,7 +246,7 @@ def fit(
 
     def fitted_to(dataset: Dataset, has_shapes: bool) -> Fit:
         own = tuning if dataset.folds is None else replace(tuning, folds=dataset.folds)
-        objective, source = _objective(dataset, data, path, procedures)
+        objective, source = _objective(dataset, data, path, procedures, has_shapes)
         choice = choose(objective, procedures, request, own)
         fitted = chosen(
             Path(choice.procedure, choice.objective, choice.solution, source), choice, own

@@ -11,8 +11,10 @@ from surefit.design.table import counted, listed, option
 from surefit.families.huber import robust_scale
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective
+from surefit.objective.rows import Rows
 from surefit.results.fit import Fit, training_predictor
 from surefit.selection.constants import FEWEST_ROWS
+from surefit.selection.nuisance import GROSS
 
 MOST_ROWS = 2000  # that are looked at for a hint
 # Skewness by the 5th, 50th and 95th percentiles, which no few rows decide. It is 0.3 for a gamma
@@ -21,7 +23,6 @@ SKEWED = 0.3
 # The residuals of the upper half of the fitted values are this many times those of the lower half.
 FANNED = 1.5
 SMALL_COUNTS = 0.05  # share of the positive values that are 1, 2 or 3, among counts
-FAR = 4.0  # scales from the fit. Of normal residuals, one in 16,000 is.
 MOST_NAMED = 3  # outliers
 
 
@@ -63,17 +64,33 @@ def _skew(fit: Fit, objective: RowObjective, rows: Indices) -> str:
     )
 
 
+def _named(y: Floats, rows: Indices, place: Callable[[int], str]) -> str:
+    return listed(f"{y[row]:,.6g} at {place(row)}" for row in rows[:MOST_NAMED].tolist())
+
+
+def set_aside(given: Rows, objective: RowObjective, place: Callable[[int], str]) -> list[str]:
+    """A note on the gross outliers, if any of the `given` rows have lost their weight."""
+    if not len(rows := np.flatnonzero(given.weights != objective.rows.weights)):
+        return []
+    rows = rows[np.argsort(-np.abs(given.y[rows] - np.median(given.y)))]
+    return [
+        f"Set aside as outliers: {counted(len(rows), 'row')} over {GROSS:g} scales from a pilot "
+        f"fit, {'such as ' * (len(rows) > MOST_NAMED)}{_named(given.y, rows, place)}. The figures "
+        "and intervals are for rows like the others. Naming a penalty keeps every row."
+    ]
+
+
 def _outliers(fit: Fit, objective: RowObjective, rows: Indices, place: Callable[[int], str]) -> str:
     y, weights = objective.rows.y[rows], objective.loss.weights[rows]
     residuals = y - _fitted(fit, objective, rows)
     scale = max(robust_scale(y, residuals, weights), np.sqrt(objective.family.known_noise or 0))
-    far = np.flatnonzero(np.abs(residuals) > FAR * scale)
+    far = np.flatnonzero(np.abs(residuals) > GROSS * scale)
     if not len(far):
         return ""
-    farthest = far[np.argsort(-np.abs(residuals[far]))[:MOST_NAMED]]
+    farthest = _named(objective.rows.y, rows[far[np.argsort(-np.abs(residuals[far]))]], place)
     return (
-        f"Outliers, whose pull is limited: {counted(len(far), 'row')} over {FAR:g} scales from the "
-        f"fit. Farthest: {listed(f'{y[i]:,.6g} at {place(int(rows[i]))}' for i in farthest)}."
+        f"Outliers, whose pull is limited: {counted(len(far), 'row')} over {GROSS:g} scales from "
+        f"the fit. Farthest: {farthest}."
     )
 
 
