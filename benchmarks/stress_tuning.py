@@ -119,7 +119,7 @@ def outcome(seed: int) -> str:
         loaded = sf.load(f"{folder}/model.json")
     if loaded.summary() != model.summary() or (predictor(loaded, new) != eta).any():
         return "changed by saving"
-    is_checked = family in ("binomial", "poisson", "cox")
+    is_checked = model.path and family in ("binomial", "poisson", "cox")
     for columns in list(model.path.solution.separating.values())[-1:] if is_checked else ():
         if len(columns) and not is_separated(family, X[:, columns], y):
             return "false separation"

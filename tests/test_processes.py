@@ -236,3 +236,12 @@ def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.delitem(sys.modules, "surefit.sklearn", raising=False)
     with pytest.raises(ImportError, match=r"surefit\[sklearn\]"):
         import surefit.sklearn  # noqa: F401
+
+
+def test_running_out_of_memory_says_what_to_change(monkeypatch):
+    model = sf.fit(*simulate(60, 3))
+    monkeypatch.setattr("surefit.api.choose", lambda *_: np.empty(2**59, np.int8))
+    with pytest.raises(MemoryError, match=r"for this fit\. Store X as float32"):
+        sf.fit(*simulate(60, 3))
+    with pytest.raises(MemoryError, match="fewer rows at a time"):
+        model.predict(np.broadcast_to(1, (2**50, 3)))

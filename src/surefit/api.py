@@ -12,7 +12,7 @@ from surefit.design.outcome import described
 from surefit.design.roles import checked
 from surefit.design.shapes import is_linear, request_of, with_signs
 from surefit.design.table import counted
-from surefit.errors import InputError
+from surefit.errors import InputError, short_of_memory
 from surefit.families import with_ties
 from surefit.large.datasets import dataset_of, is_rowless
 from surefit.large.likelihood import whole_objective
@@ -46,6 +46,11 @@ from surefit.solvers.grid import as_grid_request
 from surefit.solvers.procedure import Procedure
 from surefit.solvers.two_stage import procedure_for
 from surefit.threads import serial_blas
+
+LESS_MEMORY = (
+    "Store X as float32 or as a sparse matrix, set `max_size`, use fewer `folds`, or give fewer "
+    "columns. For many rows, give a Dask collection, which is read in parts."
+)
 
 
 def _dataset(
@@ -148,6 +153,7 @@ def _procedures(penalty: Any, gamma: Any) -> list[Procedure] | None:
 
 @takes(declared(DataOptions, PathOptions))
 @serial_blas()
+@short_of_memory("this path", LESS_MEMORY)
 def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options: Any) -> Path:
     """Fit one penalty at every lambda of a grid.
 
@@ -192,6 +198,7 @@ def fit_path(X: Any, y: Any = None, penalty: Penalty | str = "lasso", **options:
 
 @takes(declared(DataOptions, ShapeOptions, PathOptions, TuningOptions))
 @serial_blas()
+@short_of_memory("this fit", LESS_MEMORY)
 def fit(
     X: Any,
     y: Any = None,

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 
 # The most that any one step may hold, beside the input.
 MOST_BYTES = 8e9
+# What to change when the machine has less.
+SMALLER_PATH = "Use fewer lambdas, or fit with `max_size`, fewer columns or a sample of the rows."
+FEWER_ROWS = "Predict fewer rows at a time."
 
 
 class InputError(ValueError):

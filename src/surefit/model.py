@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from surefit.arrays import Floats
-from surefit.errors import InputError
+from surefit.errors import FEWER_ROWS, SMALLER_PATH, InputError, short_of_memory
 from surefit.io.writing import require_writable, write_text
 from surefit.options import TuningOptions, declared, takes
 from surefit.report import wording
@@ -149,6 +149,7 @@ class Model(Fit):
 
         return notebook_display(self)
 
+    @short_of_memory("these intervals", FEWER_ROWS)
     def predict_interval(
         self, X: Any, level: float = 0.9, *, weights: Any = None, **how: Any
     ) -> Floats:
@@ -184,6 +185,7 @@ class Model(Fit):
         """
         return validation.prediction_intervals(self, X, level, weights, how)
 
+    @short_of_memory("validation", "Use fewer `folds`, or read `performance` instead.")
     def validate(self, folds: Any = None, seed: int = 0) -> Validation:
         """Repeat the whole fit, with its choice of penalty and lambda, without each fold in turn.
 
@@ -232,6 +234,7 @@ class Model(Fit):
         """
         return validation.residuals(self, kind)
 
+    @short_of_memory("inference", "Ask for fewer `columns`, or fit fewer of them.")
     def inference(
         self, level: float = 0.95, columns: Any = None, *, robust: bool = True
     ) -> InferenceTable:
@@ -261,6 +264,7 @@ class Model(Fit):
         """
         return InferenceTable(**vars(fits.intervals(self, level, columns, robust)))
 
+    @short_of_memory("stability selection", "Use fewer `pairs`.")
     def stability(self, pairs: int = 50, seed: int = 0) -> StabilityTable:
         """Refit on both halves of `pairs` random splits of the rows.
 
@@ -271,6 +275,7 @@ class Model(Fit):
         """
         return StabilityTable(**vars(fits.frequencies(self, pairs, seed)))
 
+    @short_of_memory("the summary", "Fit fewer columns, or a sample of the rows.")
     def summary(
         self, most: int | None = 40, *, inference: bool | None = False,
         stability: bool | None = False, level: float = 0.95,
@@ -331,6 +336,7 @@ class Model(Fit):
             raise InputError(f"term belongs to the plot 'effects', not to {kind!r}.")
         return draw_term(self, term, ax)
 
+    @short_of_memory("the report", "Turn off `inference` and `stability`, or fit fewer rows.")
     def report(
         self, file: str | PathLike[str], *, inference: bool | None = None,
         stability: bool | None = None, level: float = 0.95,
@@ -351,6 +357,7 @@ class Model(Fit):
         require_writable(file)
         write_text(file, render(self, inference, stability, level))
 
+    @short_of_memory("the figures that are saved", "Fit fewer columns, or fewer rows.")
     def save(self, file: str | PathLike[str]) -> None:
         """Write the model as JSON, for `surefit.load`. It holds no rows of the data."""
         from surefit.results.saved import save
@@ -394,6 +401,7 @@ class Path(SolvedPath):
 
     @takes(declared(TuningOptions, without=("criterion", "noise_variance")))
     @serial_blas()
+    @short_of_memory("this choice", SMALLER_PATH)
     def select(
         self, criterion: Any = None, noise_variance: float | None = None, **options: Any
     ) -> Model:
@@ -416,6 +424,7 @@ class Path(SolvedPath):
         return Model.of(fits.chosen(replace(self, objective=choice.objective), choice, tuning))
 
     @serial_blas()
+    @short_of_memory("this choice", SMALLER_PATH)
     def select_mfdr(
         self, rate: float = 0.1, noise_variance: float | None = None, *, seed: int = 0
     ) -> Model:
@@ -434,6 +443,7 @@ class Path(SolvedPath):
         return replace(model.repeating(again), criterion="mfdr", reason=reason)
 
     @serial_blas()
+    @short_of_memory("this model", SMALLER_PATH)
     def at(self, lam: float, noise_variance: float | None = None, *, seed: int = 0) -> Model:
         """The model at one lambda. Off the grid it is solved, from the grid point above.
 

@@ -33,6 +33,7 @@ DISTINCT = 4.0
 # such a share of the error.
 QUICK_FOLDS, QUICK_ROWS, SURE_GAIN, WORTH_SAYING = 4, 2000, 2.0, 0.05
 QUICK_COLUMNS = 300  # with more, the check would not be quick
+QUICK_SHAPES = 8  # the most promising predictors, which hold nearly all of a gain
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,7 +163,7 @@ def gain_from_curves(objective: RowObjective, solution: Solution, seed: int) -> 
         is_free and objective.p <= min(objective.n, QUICK_COLUMNS / objective.family.n_outputs)
     ):
         return None
-    linear, request = as_sum(objective, solution), Request(has_pairs=False)
+    linear, request = as_sum(objective, solution), Request(has_pairs=False, most=QUICK_SHAPES)
     own, parts = objective.rows, testing_splits(objective, QUICK_FOLDS, seed)
     is_sampled = np.zeros(len(own.y))
     is_sampled[np.random.default_rng(seed).permutation(canonical_order(objective))[:QUICK_ROWS]] = 1

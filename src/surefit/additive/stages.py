@@ -36,6 +36,7 @@ class Request:
     categories: tuple[tuple[int, ...], ...] = ()  # the indicators of each that has several
     signs: Mapping[int, int] = field(default_factory=dict)  # 1 if held rising, and -1 if falling
     straight: frozenset[int] = frozenset()
+    most: int = MOST_VARIABLES  # predictors that get a shape; the others keep their slopes
 
 
 class Part(NamedTuple):
@@ -88,10 +89,10 @@ def _screened(
     grouped = {j for one in request.categories for j in one}
     groups = [one for one in request.categories if len(one) < MOST_LEVELS]
     groups += [(j,) for j in np.flatnonzero(objective.usable).tolist() if j not in grouped]
-    if len(groups) > MOST_VARIABLES or sum(map(len, groups)) > MOST_LINES:
+    if len(groups) > request.most or sum(map(len, groups)) > MOST_LINES:
         columns, promise = np.concatenate(groups), np.zeros(objective.p)
         promise[columns] = _promise(cells, columns, loss, fitted, linear.coef)
-        groups = sorted(groups, key=lambda one: -promise[list(one)].max())[:MOST_VARIABLES]
+        groups = sorted(groups, key=lambda one: -promise[list(one)].max())[: request.most]
         groups = groups[: np.searchsorted(np.cumsum([*map(len, groups)]), MOST_LINES, "right")]
     return sorted(groups)
 

@@ -85,6 +85,7 @@ def _pooled_scores(held: HeldOut, figure: Figure) -> Floats:
     )
 
 
+@np.errstate(over="ignore")  # at a wild row that is held out, whose fold is then left out
 def performance_of(held: HeldOut) -> Performance:
     """Each measure is the weighted mean of the folds', so that a measure of ranks never compares
     the predictions of two fits. Its interval is the jackknife's over the folds."""

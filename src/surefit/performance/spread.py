@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from surefit.arrays import Floats, Indices
+from surefit.checks import LARGEST
 from surefit.errors import InputError
 from surefit.families import GLM
 from surefit.objective.kinds import RowObjective
@@ -123,10 +124,11 @@ def _quantiles(values: Floats, counts: Floats) -> tuple[Floats, Floats]:
     return ranks / (n + 1), values[order[places]]
 
 
+@np.errstate(over="ignore")  # at a wild row that is held out
 def spread_of(objective: RowObjective, family: GLM, held: HeldOut, effects: Floats) -> Spread:
     """`effects` say which columns to search, if there are too many."""
     pooled, rows = held.pooled(), objective.rows
-    mean, y = family.link.mean(pooled.eta), rows.y[pooled.rows]
+    mean, y = family.link.mean(pooled.eta).clip(max=LARGEST), rows.y[pooled.rows]
     precisions = rows.weights[pooled.rows] / rows.counts[pooled.rows]
     residuals = (y - mean) * np.sqrt(precisions / family.variance(mean).clip(1e-300))
     sizes = np.abs(residuals - np.median(residuals))

@@ -11,7 +11,13 @@ from scipy import sparse
 from surefit.arrays import Flags, Floats
 from surefit.design.dataset import Source
 from surefit.design.table import default_names
-from surefit.errors import ConvergenceWarning, require_memory, unknown
+from surefit.errors import (
+    SMALLER_PATH,
+    ConvergenceWarning,
+    require_memory,
+    short_of_memory,
+    unknown,
+)
 from surefit.inference.mfdr import MarginalFdr, marginal_fdr
 from surefit.objective.base import Objective
 from surefit.options import TuningOptions
@@ -102,6 +108,7 @@ class SolvedPath:
         return sparse.csr_array(parts, shape=(len(self), outputs * p))
 
     @cached_property
+    @short_of_memory("coef", "Use sparse_coef.")
     def coef(self) -> Floats:
         """(L, p), or (L, K, p). For a very wide problem, `sparse_coef` is far smaller."""
         require_memory("coef", 8 * self.intercept.size * self.objective.p, "Use sparse_coef.")
@@ -129,6 +136,7 @@ class SolvedPath:
         return has_converged(self.objective, self.penalty, self.solution)
 
     @serial_blas()
+    @short_of_memory("the degrees of freedom", SMALLER_PATH)
     def df(
         self, method: str = "auto", noise_variance: float | None = None, seed: int = 0
     ) -> Floats:
@@ -153,6 +161,7 @@ class SolvedPath:
         return estimate_df(self.objective, self.procedure, self.solution, tuning, method).df
 
     @serial_blas()
+    @short_of_memory("the risk", SMALLER_PATH)
     def risk(
         self,
         criterion: str | None = None,
@@ -175,6 +184,7 @@ class SolvedPath:
         return risk_curve(self.objective, self.procedure, self.solution, tuning)
 
     @serial_blas()
+    @short_of_memory("this check", SMALLER_PATH)
     def convexity(self) -> Convexity:
         """The global condition on gamma, and the local test at each lambda.
 
@@ -184,6 +194,7 @@ class SolvedPath:
         """
         return convexity(self.objective, self.penalty, self.solution)
 
+    @short_of_memory("the marginal FDR", SMALLER_PATH)
     def mfdr(self) -> MarginalFdr:
         """At each lambda, the share of the selected predictors that chance alone would select.
 

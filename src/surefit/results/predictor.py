@@ -13,7 +13,7 @@ from surefit.checks import as_positive
 from surefit.design.dataset import Source
 from surefit.design.extent import Extent
 from surefit.design.matching import new_cells, new_offset, new_strata, new_terms, new_times
-from surefit.errors import InputError
+from surefit.errors import FEWER_ROWS, InputError, short_of_memory
 from surefit.families import FAMILIES, SavedFamily
 from surefit.families.baseline import Baseline, Prognosis
 from surefit.results.terms import Contributions, Term, terms_of
@@ -113,6 +113,7 @@ class Predictor:
         mean, formula = self.distribution.link.mean(eta), self.source.formula
         return mean if formula is None else formula.mean(mean, self.smearing)
 
+    @short_of_memory("these predictions", FEWER_ROWS)
     def linear_predictor(
         self, X: Any, offset: Any = None, *, exposure: Any = None, missing: str | None = None,
         unseen: str | None = None,
@@ -129,6 +130,7 @@ class Predictor:
             raise InputError(f"A {self.family} model takes no offset. Leave it out.")
         return np.asarray(eta + self.intercept + (0 if self.outputs else shift))
 
+    @short_of_memory("these contributions", FEWER_ROWS)
     def contributions(
         self, X: Any, *, missing: str | None = None, unseen: str | None = None
     ) -> Contributions:
@@ -199,6 +201,7 @@ class Predictor:
         period = new_times("start", start, X, len(eta)), new_times("stop", stop, X, len(eta))
         return Prognosis(self.baselines, eta, new_strata(self.source, X, strata, len(eta)), *period)
 
+    @short_of_memory("these hazards", "Ask for fewer rows or fewer times at once.")
     def cumulative_hazard(
         self, X: Any, times: Any, offset: Any = None, *, strata: Any = None, **how: Any
     ) -> Floats:
@@ -214,7 +217,8 @@ class Predictor:
         self, X: Any, times: Any, offset: Any = None, *, strata: Any = None, **how: Any
     ) -> Floats:
         """(n, len(times)) the probability of no event by each time: exp(-cumulative_hazard)."""
-        return np.exp(-self.cumulative_hazard(X, times, offset, strata=strata, **how))
+        hazard = self.cumulative_hazard(X, times, offset, strata=strata, **how)
+        return np.exp(np.negative(hazard, out=hazard), out=hazard)
 
     def median_survival(
         self, X: Any, offset: Any = None, *, strata: Any = None, **how: Any
