@@ -13,7 +13,7 @@ from surefit.design.roles import checked
 from surefit.design.shapes import is_linear, request_of, with_signs
 from surefit.design.table import counted
 from surefit.errors import InputError, short_of_memory
-from surefit.families import with_ties
+from surefit.families import Outcome, with_ties
 from surefit.large.datasets import dataset_of, is_rowless
 from surefit.large.likelihood import whole_objective
 from surefit.large.plan import Plan
@@ -90,8 +90,9 @@ def _objective(
     has_shapes: bool = False,
 ) -> tuple[Objective, Source]:
     family = with_ties(dataset.family, data.ties)
-    outcome = family.read(dataset.y, dataset.strata)
-    family, source = family.sized(outcome), described(dataset, outcome)
+    is_moments = isinstance(dataset.X, SampleMoments)
+    outcome = Outcome(None) if is_moments else family.read(dataset.y, dataset.strata)
+    family, source = family if is_moments else family.sized(outcome), described(dataset, outcome)
     factors = dataset.by_term("penalty_factors", path.penalty_factors, 1.0)
     given = factors, dataset.bounds(path.bounds), path.standardize, path.fit_intercept
 
@@ -102,7 +103,7 @@ def _objective(
         return options, replace(source, groups=names, lasso_share=options.lasso_share)
 
     if isinstance(dataset.X, SampleMoments):
-        options, source = options_for(len(dataset.X.means) - 1)
+        options, source = options_for(dataset.X.p)
         return from_moments(dataset.X, options), source
     vectors = dataset.weights, dataset.offset, dataset.counts, dataset.clusters, dataset.order
     rows = as_rows(dataset.X, outcome.y, *vectors)

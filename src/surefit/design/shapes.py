@@ -38,7 +38,7 @@ def is_linear(asked: ShapeOptions, path: PathOptions) -> bool:
 
 def _width(dataset: Dataset) -> int:
     X = dataset.X
-    return len(X.means) - 1 if isinstance(X, SampleMoments) else int(as_table(X).shape[1])
+    return X.p if isinstance(X, SampleMoments) else int(as_table(X).shape[1])
 
 
 def _number(dataset: Dataset, what: str, label: Any) -> int:

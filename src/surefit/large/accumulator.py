@@ -66,6 +66,11 @@ class Accumulator:
     declared: tuple[str, ...] = ()  # to be categories
     outcomes: tuple[int, ...] | None = None  # which of 0 and 1 y holds, if it holds nothing else
     notes: tuple[str, ...] = ()
+    responses: tuple[str, ...] = ()  # their names, if there are several
+
+    @property
+    def n_outputs(self) -> int:
+        return len(self.responses) or 1
 
     @cached_property
     def places(self) -> dict[Term, int]:
@@ -88,9 +93,9 @@ class Accumulator:
         if tuple(sums) == self.terms and all(len(some) == 1 for some in sums.values()):
             return self
         found = [[self.places[one] for one in some if one in self.places] for some in sums.values()]
-        found.append([len(self.terms)])  # the response
+        found += [[len(self.terms) + k] for k in range(self.n_outputs)]
         columns, starts = [j for some in found for j in some], np.cumsum([0, *map(len, found)])
-        shape = len(found), len(self.terms) + 1
+        shape = len(found), len(self.terms) + self.n_outputs
         matrix = sparse.csr_array((np.ones(len(columns)), columns, starts), shape=shape)
         parts = {
             fold: replace(
@@ -185,7 +190,7 @@ def _require_alike(one: Accumulator, other: Accumulator) -> None:
             f"Only some parts of the data have the columns {listed(map(repr, odd))}. "
             "Give every part the same columns."
         )
-    for what in ("response", "missing"):
+    for what in ("responses", "response", "missing"):
         ours, theirs = getattr(one, what), getattr(other, what)
         are_defaults = what == "missing" and {ours, theirs} == {ERROR, INDICATE}
         if ours != theirs and None not in (ours, theirs) and not are_defaults:

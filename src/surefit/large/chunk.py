@@ -13,13 +13,14 @@ from surefit.design.dataset import as_named_columns
 from surefit.design.encoding import Block, Column, encode
 from surefit.design.learning import DROP, survey
 from surefit.design.profile import DATES, EMPTY, LABELS, Profile
-from surefit.design.response import family_of_column, is_zero_or_one
+from surefit.design.response import family_of_column, has_several, is_zero_or_one
 from surefit.design.roles import Roles, assign_roles
-from surefit.design.table import Table, default_names
+from surefit.design.table import Table, as_frame, default_names, listed
 from surefit.design.text import BLANK
 from surefit.design.vectors import groups_of, located, require_length
 from surefit.errors import InputError
 from surefit.families import Gaussian, implied_family
+from surefit.families.outputs import MultiGaussian
 from surefit.large.accumulator import NO_FOLD, Accumulator, Term, many_names, thinned
 from surefit.large.plan import Plan, require_gaussian, require_room
 from surefit.objective.moments import SampleMoments
@@ -50,14 +51,22 @@ def _moments_by_fold(
     require_room(p, len(folds or [NO_FOLD]))
     if not (as_nonnegative("weights", weights, n) * as_nonnegative("counts", counts, n)).any():
         return {}
-    rows = as_rows(X, y, weights, offset, counts)
+    several = MultiGaussian().read(y).targets if has_several(y, Gaussian()) else None
+    rows = as_rows(X, y if several is None else several[:, 0], weights, offset, counts)
+    if several is not None and rows.offset.any():
+        raise InputError("Several responses take no offset. Subtract it from them.")
+
+    def moments(at: Indices | None) -> SampleMoments:
+        some = rows if at is None else rows.take(at)
+        if several is None:
+            return SampleMoments.of(some)
+        return SampleMoments.of_several(some, several if at is None else several[at])
+
     if folds is None:
-        return {NO_FOLD: SampleMoments.of(rows)}
+        return {NO_FOLD: moments(None)}
     used = [label for label, at in folds.items() if rows.weights[at].any()]
     try:
-        parts = parallel_map(
-            lambda k: SampleMoments.of(rows.take(folds[k])), used, rows.matrix.entries
-        )
+        parts = parallel_map(lambda k: moments(folds[k]), used, rows.matrix.entries)
     except InputError:
         SampleMoments.of(rows)  # the same error, with the row counted among all of them
         raise
@@ -69,7 +78,7 @@ def _offset_name(offset: Any, column: str | None = None) -> str | None:
 
 
 def _outcomes(y: Floats) -> tuple[int, ...] | None:
-    return tuple(map(int, np.unique(y))) if is_zero_or_one(y) else None
+    return tuple(map(int, np.unique(y))) if y.size == len(y) and is_zero_or_one(y) else None
 
 
 def of_array(X: Any, plan: Plan, index: int) -> Accumulator:
@@ -82,7 +91,13 @@ def of_array(X: Any, plan: Plan, index: int) -> Accumulator:
     names, offset = default_names(p), _offset_name(data.offset)
     outcomes = _outcomes(np.asarray(plan.y, float)) if parts else ()
     terms = tuple((name, None) for name in names)
-    return Accumulator(names, terms, parts, offset=offset, rows=n, outcomes=outcomes)
+    responses = tuple[str, ...]()
+    if has_several(plan.y, Gaussian()):
+        frame = as_frame(plan.y)
+        responses = frame.names if frame else tuple(f"y{k}" for k in range(np.shape(plan.y)[1]))
+    return Accumulator(
+        names, terms, parts, offset=offset, rows=n, outcomes=outcomes, responses=responses
+    )
 
 
 def _widest(name: str, profile: Profile | None, may_drop: bool) -> Column:
@@ -102,12 +117,15 @@ def _widest(name: str, profile: Profile | None, may_drop: bool) -> Column:
 def of_table(table: Table, roles: Roles, plan: Plan, index: int) -> tuple[Accumulator, Indices]:
     """And the rows that it holds."""
     kept, names, rules = roles.kept, roles.predictors, roles.rules
+    responses = roles.response.names if len(roles.response.names) > 1 else ()
+    response = listed(responses) if responses else roles.response.names[0]
     accumulator = Accumulator(
-        tuple(names), (), {}, True, roles.response.names[0], roles.named.get("offset"),
+        tuple(names), (), {}, True, response, roles.named.get("offset"),
         cast(Any, rules.missing), len(kept), len(table) - roles.answered,
         roles.answered - len(kept),
         declared=tuple(sorted(rules.declared)), needed=plan.needed,
         outcomes=_outcomes(roles.response.values[kept]), notes=tuple(roles.notes),
+        responses=responses,
     )  # fmt: skip
     known = plan.known
     while names and len(kept):

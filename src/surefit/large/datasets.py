@@ -90,6 +90,7 @@ def dataset_of(X: Any, plan: Plan, has_intercept: bool, criterion: str | None = 
         survey, plan = stream.survey(replace(plan, data=replace(plan.data, family=Gaussian())))
     dataset = _of_moments(survey.accumulator, plan, has_intercept, stream.name, is_cv)
     is_quadratic = not classes and (plan.data.family or Gaussian()).is_quadratic
+    is_quadratic |= bool(survey.accumulator.responses)
     if plan.has_shapes or not is_quadratic:
         outputs = classes[0].family.n_outputs if classes else 1
         if not survey.is_whole and _are_few(survey, dataset, outputs, is_quadratic):

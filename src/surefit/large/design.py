@@ -22,6 +22,7 @@ from surefit.design.table import Table, option
 from surefit.design.text import BLANK
 from surefit.errors import InputError
 from surefit.families import Gaussian
+from surefit.families.outputs import MultiGaussian
 from surefit.large.accumulator import Accumulator, Term
 from surefit.large.plan import Plan
 from surefit.objective.moments import SampleMoments
@@ -91,7 +92,9 @@ def _sums(columns: list[Column]) -> dict[Term, list[Term]]:
 def _notes(accumulator: Accumulator) -> list[str]:
     """On the rows that were left out."""
     notes, profiles = list(accumulator.notes), accumulator.profiles
-    notes += rows_left_out(accumulator.unanswered, accumulator.void, accumulator.response)
+    notes += rows_left_out(
+        accumulator.unanswered, accumulator.void, *(accumulator.responses or [accumulator.response])
+    )
     if accumulator.dropped == accumulator.rows:
         for name in [name for name, profile in profiles.items() if profile.kind == EMPTY]:
             raise InputError(
@@ -143,11 +146,23 @@ def finished(
         raise nothing_to_fit(file, bool(columns), [*notes, *remarks])
     final = _imputed(accumulator, columns).mapped(_sums(columns))
     whole, folds = final.whole, [final.parts[label] for label in sorted(final.parts)]
+    responses = accumulator.responses
+    family = MultiGaussian(len(responses)) if responses else Gaussian()
     if not accumulator.is_named:
-        return Dataset(whole, None, Source(offset=accumulator.offset), Gaussian()), folds
-    design = design_of(columns, np.asarray(whole.origin + whole.means)[:-1], accumulator.missing)
+        return Dataset(
+            whole, None, Source(offset=accumulator.offset, responses=responses), family
+        ), folds
+    design = design_of(
+        columns, np.asarray(whole.origin + whole.means)[: whole.p], accumulator.missing
+    )
     left_out = accumulator.unanswered + accumulator.void + accumulator.dropped
     source = Source(
-        design, accumulator.response, accumulator.offset, file, left_out, (*notes, *remarks)
+        design,
+        accumulator.response,
+        accumulator.offset,
+        file,
+        left_out,
+        (*notes, *remarks),
+        responses=responses,
     )
-    return Dataset(whole, None, source, Gaussian(), predictors=accumulator.predictors), folds
+    return Dataset(whole, None, source, family, predictors=accumulator.predictors), folds

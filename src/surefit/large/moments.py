@@ -14,7 +14,7 @@ from surefit.checks import as_count, as_numbers, as_vector, require_finite
 from surefit.design.dataset import Dataset
 from surefit.design.learning import ERROR
 from surefit.design.roles import checked
-from surefit.design.table import default_names, is_dask, require_distinct
+from surefit.design.table import default_names, is_dask, listed, require_distinct
 from surefit.errors import InputError
 from surefit.families import Gaussian
 from surefit.large import saved
@@ -46,7 +46,8 @@ class Moments:
     names : tuple of str
         The names of the p encoded predictors.
     means : ndarray of shape (p + 1,)
-        The means of the predictors and, last, of the response less its offset.
+        The means of the predictors and, last, of the response less its offset. With K responses
+        there are p + K.
     covariance : ndarray of shape (p + 1, p + 1)
         The covariances of the same variables, with divisor n or the total weight.
 
@@ -72,7 +73,7 @@ class Moments:
         X : array, sparse matrix, data frame or Dask collection
             The predictors, as `fit` takes them.
         y : array or str
-            The response, or with a frame its column.
+            The response, or with a frame its column; or several of them.
         folds : int, str or array, optional
             A count, a column's name or a label for each row. Moments are then kept for each fold,
             and can be cross-validated.
@@ -104,7 +105,7 @@ class Moments:
     @classmethod
     def from_covariance(
         cls, covariance: Any, n: int, means: Any = None, *, names: Sequence[str] | None = None,
-        ddof: int = 1,
+        ddof: int = 1, n_responses: int = 1,
     ) -> "Moments":  # fmt: skip
         """Take the moments from a covariance matrix.
 
@@ -120,6 +121,8 @@ class Moments:
             The names of the same variables. A pandas frame brings its own.
         ddof : int, default 1
             The matrix has divisor n - ddof. The default is that of NumPy, pandas and R.
+        n_responses : int, default 1
+            How many of the last variables are responses.
 
         Returns
         -------
@@ -137,7 +140,12 @@ class Moments:
         matrix = _as_covariance(covariance)
         n = as_count("n", n, as_count("ddof", ddof, 0) + 1)
         size = len(matrix)
-        labels = (*default_names(size - 1), "y") if names is None else tuple(map(str, names))
+        if (p := size - as_count("n_responses", n_responses, 1)) < 1:
+            raise InputError(
+                f"n_responses is {n_responses}, which leaves no predictor among {size}."
+            )
+        unnamed = [f"y{k}" for k in range(n_responses)]
+        labels = (*default_names(p), *unnamed) if names is None else tuple(map(str, names))
         if len(labels) != size:
             raise InputError(f"names has {len(labels)} entries. Give {size}, the response last.")
         require_distinct(labels, "covariance")
@@ -146,10 +154,16 @@ class Moments:
                 raise InputError("means has other names than covariance. Give the same ones.")
             means = [means[name] for name in names]
         origin = np.zeros(size) if means is None else as_vector("means", means, size, "variable")
-        moments = SampleMoments(n, float(n), origin, np.zeros(size), matrix * ((n - ddof) / n))
-        terms, is_named = tuple((name, None) for name in labels[:-1]), names is not None
-        response = labels[-1] if is_named else None
-        return cls(Accumulator(labels[:-1], terms, {NO_FOLD: moments}, is_named, response, rows=n))
+        moments = SampleMoments(
+            n, float(n), origin, np.zeros(size), matrix * ((n - ddof) / n), n_responses
+        )
+        terms, is_named = tuple((name, None) for name in labels[:p]), names is not None
+        responses = labels[p:] if n_responses > 1 else ()
+        response = (listed(responses) if responses else labels[-1]) if is_named else None
+        parts = {NO_FOLD: moments}
+        return cls(
+            Accumulator(labels[:p], terms, parts, is_named, response, rows=n, responses=responses)
+        )
 
     @classmethod
     def load(cls, file: str | PathLike[str]) -> "Moments":

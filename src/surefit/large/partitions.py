@@ -116,6 +116,12 @@ def _cut_like(X: Any, role: str, values: Any) -> list[Any]:
     return _blocks(values.rechunk({0: lengths}))
 
 
+def names_columns(y: Any, X: Any) -> bool:
+    """Whether y lists columns of X, and is not a label for each row."""
+    is_listed = isinstance(y, list | tuple) and len(y) and all(isinstance(one, str) for one in y)
+    return bool(is_listed and y[0] in map(str, getattr(X, "columns", ())))
+
+
 @dataclass
 class DaskStream(Stream):
     X: Any
@@ -138,13 +144,14 @@ class DaskStream(Stream):
         if plan.y is None:
             raise InputError("y is missing. Give the response, one value for each row of X.")
         given, drop = plan.vectors, plan.data.drop
-        others = sum(isinstance(one, str) for one in given.values())
+        named = {"y": len(plan.y)} if names_columns(plan.y, X) else {}
+        others = sum(isinstance(one, str) for one in given.values()) + sum(named.values())
         others += 0 if drop is None else np.size(drop)
         require_room(X.shape[1] - others, plan.fold_count)
         vectors = {
             role: self._blocks_of(role, values)
             for role, values in given.items()
-            if not (values is None or isinstance(values, str | Real))
+            if not (values is None or isinstance(values, str | Real) or role in named)
         }
         blocks, bare = _blocks(X), plan.with_vectors(dict.fromkeys(vectors))
         task = delayed(_Task(function, bare, tuple(vectors), 1 / len(blocks)), traverse=False)

@@ -11,7 +11,7 @@ from surefit.design.cells import declared_order
 from surefit.design.dataset import Dataset, as_named_columns, dataset_of_rows
 from surefit.design.encoding import Design, encode
 from surefit.design.learning import DROP
-from surefit.design.response import family_of_column, is_zero_or_one, response_of
+from surefit.design.response import family_of_column, has_several, is_zero_or_one, response_of
 from surefit.design.roles import Roles, assign_roles
 from surefit.design.table import Table, of_length
 from surefit.design.text import label_of
@@ -87,6 +87,8 @@ def _is_void(X: Any) -> bool:
 def _is_labelled(table: Table, plan: Plan) -> bool:
     """Whether this chunk's response is classes. Alone, it cannot tell that of 0 and 1."""
     data = plan.data
+    if has_several(plan.y, data.family, table):
+        return False
     if data.family is not None:
         return bool(data.family.n_classes) and data.trials is None
     if data.positive_class is not None or plan.y is None:
@@ -110,8 +112,10 @@ def read(X: Any, plan: Plan) -> Part:
     roles = assign_roles(
         table, plan.y, replace(data, family=reading, positive_class=None), plan.folds
     )
-    if len(roles.response.names) > 1:
-        raise InputError("Several responses need the rows in memory. Fit each by itself.")
+    if len(roles.response.names) > 1 and plan.has_shapes:
+        raise InputError(
+            "Curves for several responses need the rows in memory. Fit each by itself."
+        )
     if len(classes := roles.response.classes) > (
         2 if family and family.n_classes == 2 else MOST_CLASSES
     ):
@@ -122,9 +126,9 @@ def read(X: Any, plan: Plan) -> Part:
                 "be classes. Merge them, or for a measurement give numbers."
             )
     if values is not None and roles.answered < len(table):
-        row = int(np.isnan(roles.response.values).argmax())
+        row = int(np.isnan(roles.response.columns).any(axis=1).argmax())
         raise InputError(f"y has NaN at {table.place(row)}. Remove or replace it.")
-    if family is None or family.n_classes:
+    if len(roles.response.names) == 1 and (family is None or family.n_classes):
         order = declared_order(*located(table, "y", plan.y, as_labels=True))
     return Part(table, values, roles, order)
 
@@ -194,7 +198,7 @@ def survey(X: Any, plan: Plan, index: int, share: float) -> Survey:
     y, is_labelled = part.roles.response.values[kept], bool(part.roles.response.classes)
     is_measured = not (is_labelled or is_zero_or_one(y))
     is_gaussian = is_measured if family is None else family.is_quadratic
-    if is_gaussian and not plan.has_shapes:
+    if (is_gaussian or accumulator.responses) and not plan.has_shapes:
         return Survey(accumulator, (), (), False, is_measured)
     weights = part.roles.at("weights", kept)
     counted = np.arange(len(kept)) if weights is None else np.flatnonzero(weights)

@@ -10,6 +10,7 @@ from surefit.design.roles import NUMERIC_ROLES
 from surefit.design.table import option
 from surefit.errors import InputError, require_memory
 from surefit.families import Family
+from surefit.families.outputs import MultiGaussian
 from surefit.options import DataOptions
 
 # Of the covariance matrices of all folds. Merging and fitting hold several copies of them.
@@ -62,7 +63,7 @@ class Plan:
 
 
 def require_gaussian(family: Family | None) -> None:
-    if family is not None and not family.is_quadratic:
+    if family is not None and not (family.is_quadratic or isinstance(family, MultiGaussian)):
         raise InputError(
             f"The {family.name} family needs the rows, and moments serve only "
             f"{option('family', 'gaussian')}. Give `fit` the rows themselves, which may be a Dask "

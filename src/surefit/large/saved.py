@@ -57,13 +57,16 @@ def _from_version_1(body: dict[str, Any]) -> dict[str, Any]:
 
 def _validated(body: Any) -> Accumulator:
     accumulator = _adapter().validate_python(body)
-    size = len(accumulator.terms) + 1
+    size = len(accumulator.terms) + accumulator.n_outputs
     for part in accumulator.parts.values():
         arrays = part.origin, part.means, part.covariance
         if [np.shape(one) for one in arrays] != [(size,), (size,), (size, size)]:
             raise ValueError("the moments do not have one entry for each term and the response")
         is_finite = all(np.isfinite(one).all() for one in (*arrays, part.weight))
-        if not (is_finite and part.count >= 1 and part.weight > 0):
+        if (
+            not (is_finite and part.count >= 1 and part.weight > 0)
+            or part.n_outputs != accumulator.n_outputs
+        ):
             raise ValueError("a figure is out of range")
     return accumulator
 

@@ -45,6 +45,36 @@ class GramObjective(Objective):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class VectorGramObjective(GramObjective):
+    """The same for K responses. `total` and `linear` are as in a `VectorObjective`."""
+
+    each: tuple[GramObjective, ...]  # response by itself, sharing G
+    null_gradients: Floats  # (K, p)
+
+    @property
+    def is_squared_error(self) -> bool:
+        return True
+
+    @property
+    def contrasts(self) -> Floats:
+        return np.eye(len(self.each))
+
+    @property
+    def linears(self) -> Floats:
+        return self.null_gradients
+
+    @property
+    def null_levels(self) -> Any:
+        return np.array([one.y_center for one in self.each])
+
+    def gradients(self, columns: Indices, coef: Floats) -> Floats:
+        return self.linears - coef @ self.gram[columns]
+
+    def shifted(self, correlations: Floats) -> Self:
+        return self._alike(replace(self, null_gradients=self.linears + correlations))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class RowObjective(Objective):
     """Least squares, from the rows."""
 

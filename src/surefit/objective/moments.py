@@ -1,6 +1,6 @@
 """All that least squares needs to know of some rows: their count, means and covariances."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,16 +12,21 @@ from surefit.objective.rows import Rows
 
 @dataclass(frozen=True, eq=False)
 class SampleMoments:
-    """Weighted moments of the p predictors and, last, the response less its offset.
+    """Weighted moments of the p predictors and, last, the K responses less their offset.
 
     A mean is kept as `origin + means`, so that an origin of 1e9 costs merged means no digits.
     """
 
     count: int  # observations of positive weight
     weight: float  # their total
-    origin: Floats  # (p + 1,)
-    means: Floats  # (p + 1,)
-    covariance: Floats  # (p + 1, p + 1), with divisor `weight`
+    origin: Floats  # (p + K,)
+    means: Floats  # (p + K,)
+    covariance: Floats  # (p + K, p + K), with divisor `weight`
+    n_outputs: int = 1  # K
+
+    @property
+    def p(self) -> int:
+        return len(self.means) - self.n_outputs
 
     @classmethod
     def of(cls, rows: Rows) -> "SampleMoments":
@@ -38,6 +43,21 @@ class SampleMoments:
             rows.n, float(rows.weights.sum()), np.append(origin, y_origin), means, covariance
         )
 
+    @classmethod
+    def of_several(cls, rows: Rows, responses: Floats) -> "SampleMoments":
+        """With (n, K) responses in place of the rows' own."""
+        first = cls.of(replace(rows, y=responses[:, 0]))
+        matrix, p, values = rows.matrix.weighted(rows.weights), first.p, responses.T - rows.offset
+        roots = matrix.root_weights
+        origin = values[:, roots.argmax()]
+        values = values - origin[:, None]
+        means = values @ roots**2
+        values = roots * (values - means[:, None])
+        cross = matrix.standardized((first.origin + first.means)[:p], np.ones(p)).correlate(values)
+        covariance = np.block([[first.covariance[:p, :p], cross.T], [cross, values @ values.T]])
+        origin, means = np.append(first.origin[:p], origin), np.append(first.means[:p], means)
+        return cls(first.count, first.weight, origin, means, covariance, len(values))
+
     def merged(self, other: "SampleMoments", sign: int = 1) -> "SampleMoments":
         """These rows together with `other`'s or, with a sign of -1, without them."""
         weight = self.weight + sign * other.weight
@@ -47,23 +67,33 @@ class SampleMoments:
         covariance += (1 - share) * self.covariance
         covariance += share * other.covariance
         count = self.count + sign * other.count
-        return SampleMoments(count, weight, self.origin, self.means + share * gap, covariance)
+        return replace(
+            self, count=count, weight=weight, means=self.means + share * gap, covariance=covariance
+        )
 
     def take(self, columns: Indices) -> "SampleMoments":
-        """These predictors, where -1 stands for a column of zeros, and the response."""
-        order = np.append(columns, len(self.means) - 1)
+        """These predictors, where -1 stands for a column of zeros, and the responses."""
+        order = np.append(columns, np.arange(self.p, len(self.means)))
         known = order >= 0
         covariance = self.covariance[np.ix_(order, order)]
         covariance[~known] = covariance[:, ~known] = 0
         origin, means = self.origin[order] * known, self.means[order] * known
-        return SampleMoments(self.count, self.weight, origin, means, covariance)
+        return replace(self, origin=origin, means=means, covariance=covariance)
+
+    def response(self, k: int) -> "SampleMoments":
+        """With only one of the responses."""
+        order = np.append(np.arange(self.p), self.p + k)
+        covariance = self.covariance[np.ix_(order, order)]
+        return SampleMoments(
+            self.count, self.weight, self.origin[order], self.means[order], covariance
+        )
 
     def added(self, targets: Indices, sources: Indices, multiples: Floats) -> "SampleMoments":
         """After X[:, targets] += multiples * X[:, sources]. No column is among both."""
         origin, means, covariance = self.origin.copy(), self.means.copy(), self.covariance.copy()
         for values in (origin, means, covariance, covariance.T):
             values[..., targets] += multiples * values[..., sources]
-        return SampleMoments(self.count, self.weight, origin, means, covariance)
+        return replace(self, origin=origin, means=means, covariance=covariance)
 
 
 def require_usable(matrix: Matrix, origin: Floats, squares: Floats) -> None:

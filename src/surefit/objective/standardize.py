@@ -9,7 +9,7 @@ from surefit.arrays import EPSILON, Floats
 from surefit.errors import InputError
 from surefit.families import Family, Gaussian, Outcome
 from surefit.families.loss import Loss
-from surefit.families.outputs import VectorLoss
+from surefit.families.outputs import MultiGaussian, VectorLoss
 from surefit.linalg.compress import sparse_root
 from surefit.linalg.matrix import Matrix
 from surefit.linalg.sparse import SparseMatrix
@@ -20,6 +20,7 @@ from surefit.objective.kinds import (
     LikelihoodObjective,
     RowObjective,
     TallObjective,
+    VectorGramObjective,
     VectorObjective,
 )
 from surefit.objective.moments import SampleMoments, require_usable
@@ -108,7 +109,17 @@ def _with_matrix(fields: Fields, matrix: Matrix, y: Floats) -> Fields:
 
 def from_moments(moments: SampleMoments, options: Options) -> GramObjective:
     """Least squares as far as moments define it: all of it, but for its rows."""
-    return GramObjective(family=Gaussian(), **_moment_fields(moments, options))
+    if moments.n_outputs == 1:
+        return GramObjective(family=Gaussian(), **_moment_fields(moments, options))
+    each: list[GramObjective] = []
+    for k in range(moments.n_outputs):
+        own = from_moments(moments.response(k), options)
+        each.append(replace(own, gram=each[0].gram) if each else own)
+    gradients, total = np.array([one.linear for one in each]), sum(one.total for one in each)
+    fields: Fields = each[0].__getstate__()
+    fields |= {"linear": np.linalg.norm(gradients, axis=0), "total": total}
+    fields |= {"family": MultiGaussian(len(each)), "leaps": False}
+    return VectorGramObjective(each=tuple(each), null_gradients=gradients, **fields)
 
 
 def _least_squares(

@@ -149,10 +149,13 @@ class Assessment:
         try:
             return replace(performance_of(self.held_out), interleaved=self._interleaved())
         except InputError as refusal:
-            if not objective.family.is_quadratic:
+            if not objective.is_squared_error:
                 return Performance(method=f"It cannot be estimated. {refusal}")
         error = max(float(self.solution.errors[-1]), 0.0)
-        return from_training_error(error, objective.null_error, self.df, objective.n)
+        count = objective.family.n_outputs  # the figures are pooled over the responses
+        return from_training_error(
+            error / count, objective.null_error / count, self.df / count, objective.n
+        )
 
     @cached_property
     @serial_blas()

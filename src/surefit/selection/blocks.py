@@ -65,7 +65,10 @@ def _hessians(objective: Objective, solution: Solution, flags: Flags) -> Iterato
             yield objective.loss.hessian(fit, values[some])
     else:
         gram = group_gram(objective, used)
-        yield from (gram.take(some, 0).take(some, 1) for some in places)
+        each = np.eye(objective.contrasts.shape[1])
+        for some in places:
+            block = gram.take(some, 0).take(some, 1)
+            yield np.asarray(np.kron(block, each), float) if len(each) > 1 else block
 
 
 def block_df(objective: Objective, penalty: Penalty, solution: Solution) -> Floats:

@@ -149,10 +149,12 @@ def draw(objective: Any, variance: float, step: float, count: int, seed: object)
             cancelling_noise(seed, count, objective.p + 1)
         )
     else:
-        correlations = size * cancelling_noise(seed, count, objective.p) @ _steady_root(objective)
+        normal = cancelling_noise(seed, count, objective.family.n_outputs * objective.p)
+        correlations = size * normal.reshape(-1, objective.p) @ _steady_root(objective)
         if _jitter(objective):  # which left a trace outside the range of G
             correlations = gram_root(objective).coordinates(correlations)
             correlations = correlations @ gram_root(objective).factor
+        correlations = correlations.reshape(count, *np.shape(objective.null_levels), -1)
     if isinstance(objective, GramObjective | CompressedObjective):
         resamples: list[Objective] = [objective.shifted(step * one) for one in correlations]
         return Draws(objective, variance, step, np.empty((count, 0)), correlations, resamples)

@@ -52,13 +52,16 @@ class MomentFold(Fold):
 
     def scores(self, solution: Solution, measure: Measure) -> tuple[Floats, Floats]:
         objective, held, columns = self.objective, self.held, solution.columns
-        slopes = solution.coef * objective.multiplier[columns]
-        contrast = np.column_stack([-slopes, np.ones(len(slopes))])
-        used = np.append(columns, objective.p)
-        centers = np.append(objective.center[columns], objective.y_center)
+        count = held.n_outputs
+        slopes = (solution.coef * objective.multiplier[columns]).reshape(
+            len(solution) * count, len(columns)
+        )
+        contrast = np.column_stack([-slopes, np.tile(np.eye(count), (len(solution), 1))])
+        used = np.append(columns, objective.p + np.arange(count))
+        centers = np.append(objective.center[columns], objective.null_levels)
         bias = contrast @ ((held.origin[used] - centers) + held.means[used])
         variance = np.sum(contrast @ held.covariance[np.ix_(used, used)] * contrast, axis=1)
-        errors = bias**2 + np.maximum(variance, 0)
+        errors = (bias**2 + np.maximum(variance, 0)).reshape(-1, count).sum(axis=1)
         return errors, errors
 
 

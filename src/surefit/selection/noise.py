@@ -1,6 +1,6 @@
 """The variance of the noise."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ from surefit.objective.kinds import (
     GramObjective,
     LikelihoodObjective,
     RowObjective,
+    VectorGramObjective,
 )
 from surefit.objective.partitioned import PartitionedObjective
 from surefit.objective.rows import as_options
@@ -317,12 +318,10 @@ def estimate_noise(objective: Objective) -> Noise:
     return Noise(max(variance, 1e-14 * objective.total, 1e-290), method)
 
 
-def _pooled_variance(objective: LikelihoodObjective) -> float:
-    each = (
-        standardize(replace(objective.rows, y=y), objective.options, Gaussian(), Outcome(y))
-        for y in objective.loss.responses()
+def _pooled_noise(each: Iterable[Objective]) -> Noise:
+    return Noise(
+        float(np.mean([estimate_noise(one).variance for one in each])), "mean over the responses"
     )
-    return float(np.mean([estimate_noise(one).variance for one in each]))
 
 
 @once_per_objective
@@ -332,7 +331,10 @@ def _dispersion(objective: LikelihoodObjective) -> Noise:
     if not family.has_dispersion:
         return Noise(1.0, "fixed by the family")
     if objective.is_squared_error:
-        return Noise(_pooled_variance(objective), "mean over the responses")
+        return _pooled_noise(
+            standardize(replace(objective.rows, y=y), objective.options, Gaussian(), Outcome(y))
+            for y in loss.responses()
+        )
     coef, fit = pilot_fit(objective)
     shares = np.full(len(loss.y), 1 / objective.n)
     shares[wild_rows(objective)] = 0
@@ -365,6 +367,8 @@ def noise_of(objective: Objective, given: float | None) -> Noise:
         return Noise(given / objective.mean_weight, "given")
     if isinstance(objective, PartitionedObjective):
         return _partitioned_noise(objective)
+    if isinstance(objective, VectorGramObjective):
+        return _pooled_noise(objective.each)
     return (
         _dispersion(objective)
         if isinstance(objective, LikelihoodObjective)

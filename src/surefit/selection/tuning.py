@@ -7,7 +7,7 @@ from surefit.checks import as_count, as_positive
 from surefit.errors import InputError
 from surefit.families.measures import DEVIANCE
 from surefit.objective.base import Objective
-from surefit.objective.kinds import is_dependent
+from surefit.objective.kinds import RowObjective, is_dependent
 from surefit.objective.partitioned import PartitionedObjective
 from surefit.options import TuningOptions
 from surefit.selection.constants import FOLDS
@@ -54,9 +54,9 @@ def doubt_about_sure(objective: Objective, tuning: Tuning) -> str:
         return ""
     if is_dependent(objective):
         return "The rows are not independent"
-    if objective.family.n_outputs > 1:
+    if objective.family.n_outputs > 1 and isinstance(objective, RowObjective):
         return "There are several classes or responses"
-    if not objective.family.is_quadratic:
+    if not objective.is_squared_error:
         return "" if pilot_model(objective) else "The data are too few or too uneven for SURE"
     if noise_follows_leverage(objective):
         return "Rows of high leverage are noisier, which misleads SURE"

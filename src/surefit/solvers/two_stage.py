@@ -6,11 +6,14 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.sparse.linalg import LinearOperator, cg
 
 from surefit.arrays import Flags, Floats
-from surefit.errors import InputError
 from surefit.objective.base import Objective, once_per_objective
+from surefit.objective.blocks import blocks_of
+from surefit.objective.kinds import RowObjective
 from surefit.objective.partitioned import PartitionedObjective
+from surefit.objective.standardize import is_tall
 from surefit.penalties import Adaptive, Lasso, Penalty, Relaxed, Ridge
 from surefit.solvers.block_track import BlockTrack
 from surefit.solvers.grid import GridRequest, make_grid
@@ -23,6 +26,7 @@ from surefit.threads import parallel_map
 
 # A first coefficient counts as at least this share of the largest, so that its factor is finite.
 LEAST_SIZE = 1e-8
+RIDGE_TOLERANCE = 1e-10  # of a first stage's residual, over its gradient
 
 
 def _confined(objective: Objective, is_free: Flags, lower: Floats, upper: Floats) -> Objective:
@@ -99,26 +103,63 @@ class RelaxedLasso(Procedure):
         return paths
 
 
+def _ridge_sizes(objective: Objective, lam: float) -> Floats:
+    """(p,) the absolute coefficients of ridge."""
+    unbounded, sizes = np.full(objective.p, np.inf), np.zeros(objective.p)
+    free = _confined(objective, objective.usable, -unbounded, unbounded)
+    first = Procedure(Ridge()).solve(free, np.array([lam]))
+    sizes[first.columns] = np.abs(first.coef[0])
+    return sizes
+
+
+def _block_sizes(objective: Objective, lam: float) -> Floats:
+    """(p,) for each column, the norm of its group's coefficients over the root of the group's rank.
+
+    They are ridge's on the quadratic model at no predictors, by conjugate gradients: the block
+    solver would need the Hessian of all coefficients.
+    """
+    blocks, sizes = blocks_of(objective), np.zeros(objective.p)
+    if not len(blocks.weights):
+        return sizes
+    columns, basis = blocks.part(np.arange(len(blocks.weights)))
+    ridge = lam * np.repeat(blocks.weights > 0, blocks.ranks)
+    is_wide = isinstance(objective, RowObjective) and not is_tall(objective.n, objective.p)
+    gram = None if is_wide else objective.gram_of(columns)
+
+    def system(coordinates: Floats) -> Floats:
+        coef = basis.T @ coordinates
+        if gram is not None:
+            return np.asarray(basis @ (gram @ coef) + ridge * coordinates)
+        assert isinstance(objective, RowObjective)
+        pulls = objective.matrix.correlate(objective.matrix.fitted(columns, coef[None]))
+        return np.asarray(basis @ pulls[0, columns] + ridge * coordinates)
+
+    operator = LinearOperator((len(ridge),) * 2, system, dtype=float)
+    squares = sum(
+        cg(operator, blocks.basis @ one, rtol=RIDGE_TOLERANCE)[0] ** 2 for one in objective.linears
+    )
+    norms = np.sqrt(np.add.reduceat(squares, blocks.starts[:-1]) / blocks.ranks)
+    entries = blocks.basis.tocoo()
+    sizes[entries.col] = np.repeat(norms, blocks.ranks)[entries.row] / objective.curvature
+    return sizes
+
+
 @once_per_objective
 def _adapted(objective: Objective) -> Objective:
     """With factors from ridge at lambda = p / n, which is best if the predictors together explain
     as much as the noise does, and tends to no penalty as the rows grow."""
     if objective.has_blocks:
-        raise InputError(
-            "The adaptive lasso is for single coefficients, not for groups, several classes or "
-            "several responses. Use 'relaxed' or 'mcp'."
-        )
-    unbounded, sizes = np.full(objective.p, np.inf), np.zeros(objective.p)
-    free = _confined(objective, objective.usable, -unbounded, unbounded)
-    noise = 1.0 if objective.family.known_noise else objective.curvature
-    lam = np.array([noise * max(objective.usable.sum(), 1) / objective.n])
-    first = Procedure(Ridge()).solve(free, lam)
-    sizes[first.columns] = np.abs(first.coef[0])
+        sizes = _block_sizes(objective, max(blocks_of(objective).starts[-1], 1) / objective.n)
+    else:
+        sizes = _ridge_sizes(objective, max(objective.usable.sum(), 1) / objective.n)
     if not sizes.any():
         return objective
-    unit = np.sqrt(objective.total) if objective.leaps else 1.0  # a link's scale has no units
+    has_units = objective.leaps or (objective.is_squared_error and objective.family.n_outputs > 1)
+    unit = np.sqrt(objective.total) if has_units else 1.0  # a link's scale has none
     factors = objective.options.factors * unit / sizes.clip(LEAST_SIZE * sizes.max())
-    return replace(objective, options=replace(objective.options, factors=factors))
+    options = replace(objective.options, factors=factors)
+    metric = objective.metric and replace(objective.metric, options=options)
+    return replace(objective, options=options, metric=metric)
 
 
 class AdaptiveLasso(Procedure):
