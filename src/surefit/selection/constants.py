@@ -80,6 +80,8 @@ ENOUGH_COLUMNS, ENOUGH_ROWS = 200, 5000
 # A likelihood is replaced by its quadratic model if each column has so many events and rows, and
 # the columns are no more than this.
 EVENTS_PER_COLUMN, ROWS_PER_COLUMN, MOST_MODELLED = 1, 5, 1500
+# Huber's loss is quadratic for most rows, and needs fewer.
+ROBUST_ROWS_PER_COLUMN = 1.5
 # The model is refused if the rows' variances at the winner add up to less than this for each df.
 # Near separation a few rows carry the fit, and SURE charges too little for them.
 INFORMATION_PER_DF = 1.5

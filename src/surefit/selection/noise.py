@@ -41,6 +41,7 @@ from surefit.selection.constants import (
     LEAST_LEFT,
     MOST_MODELLED,
     NOTHING_ELSE,
+    ROBUST_ROWS_PER_COLUMN,
     ROWS_PER_COLUMN,
 )
 from surefit.selection.outliers import wild_rows
@@ -156,9 +157,8 @@ def is_plentiful(objective: LikelihoodObjective) -> bool:
     events = min(
         objective.n * min(float(objective.loss.weights @ side) for side in sides), objective.n
     )
-    return bool(
-        0 < p <= min(events / EVENTS_PER_COLUMN, objective.n / ROWS_PER_COLUMN, MOST_MODELLED)
-    )
+    rows = ROBUST_ROWS_PER_COLUMN if objective.family.is_robust else ROWS_PER_COLUMN
+    return bool(0 < p <= min(events / EVENTS_PER_COLUMN, objective.n / rows, MOST_MODELLED))
 
 
 @once_per_objective

@@ -9,6 +9,7 @@ from surefit.families import Family
 from surefit.objective.kinds import LikelihoodObjective, RowObjective
 from surefit.objective.standardize import with_family
 from surefit.penalties import LeastSquares
+from surefit.selection.constants import ROWS_PER_COLUMN
 from surefit.selection.noise import Pilot, is_plentiful, pilot_at, pilot_fit
 from surefit.selection.outliers import wild_rows
 from surefit.solvers.procedure import Procedure
@@ -61,7 +62,7 @@ def with_nuisance(
         return objective
     assert isinstance(objective, LikelihoodObjective)
     whole = objective = replace(objective, family=getattr(objective.loss, "family", family))
-    is_exact = is_unpenalized and is_plentiful(objective)
+    is_exact = is_unpenalized and is_plentiful(objective) and whole.n >= ROWS_PER_COLUMN * whole.p
     is_tame, is_gross = np.ones(len(whole.response), bool), np.zeros(len(whole.response), bool)
     if not is_exact:
         is_tame[wild_rows(objective)] = False
