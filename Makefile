@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/ready
-	$(BIN)/surefit fit examples/diabetes.csv --target y
+	$(BIN)/surefit fit examples/penguins.csv --target "Body Mass (g)" --clusters "Individual ID"
 
 test: .venv/ready
 	$(BIN)/pytest -q

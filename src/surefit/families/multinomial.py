@@ -9,7 +9,7 @@ from scipy import linalg
 
 from surefit.arrays import Floats, Indices
 from surefit.checks import as_labels
-from surefit.errors import InputError
+from surefit.errors import InputError, require_memory
 from surefit.families.base import Outcome, Words
 from surefit.families.links import Link
 from surefit.families.loss import BLOCK, Evaluation, Loss
@@ -173,6 +173,9 @@ class Multinomial(VectorFamily):
                 f"y has {len(classes):,} different labels in {len(codes):,} rows, which are too "
                 "many to be classes. Merge them, or for a measurement give numbers."
             )
+        size = 64 * len(classes) * len(codes)  # a fit holds several (n, K) arrays
+        what = f"{len(classes):,} classes on {len(codes):,} rows"
+        require_memory(what, size, "Merge rare classes, or fit a sample of the rows.")
         return Outcome(codes, classes, targets=np.eye(len(classes))[:, codes].T)
 
     def sides(self, y: Floats) -> dict[str, Floats]:
