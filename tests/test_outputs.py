@@ -121,7 +121,8 @@ def test_a_table_is_shown_saved_and_validated(y, options, tmp_path):
     assert_array_equal(model.stability(3).frequency[:2], 1)
     for kind in "df", "risk", "comparison":
         assert model.plot(kind).has_data()
-    for refused in model.inference, model.residuals, lambda: model.predict_interval(table):
+    intervals = [lambda: model.predict_interval(table)] if model.classes else []
+    for refused in model.inference, model.residuals, *intervals:
         with pytest.raises(sf.InputError, match=r"one response|a measurement"):
             refused()
     record = json.loads((tmp_path / "model.json").read_text())

@@ -170,7 +170,7 @@ class Model(Fit):
 
         Returns
         -------
-        ndarray of shape (n, 2)
+        ndarray of shape (n, 2), or (n, K, 2) for K responses
             The lower and upper ends.
 
         Examples

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import statsmodels.api as sm
@@ -156,6 +157,43 @@ def test_twins_and_clusters_are_held_out_together():
         model = sf.fit(X[twice], noisy, **options)
         assert "clusters" in model.performance.method
         assert 0.75 < rmse(model, X[50:], y[50:]) / model.performance["rmse"] < 1.3
+
+
+def test_rows_listed_by_place_are_judged_among_themselves_unless_dated():
+    rng, towns = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    frame = pd.DataFrame({"x": rng.normal(size=60)[towns] + rng.normal(size=480)})
+    frame["y"] = frame.x + rng.normal(size=60)[towns] + rng.normal(size=480)
+    model = sf.fit(frame, "y", "lasso")
+    shuffled = sf.fit(frame.sample(frac=1, random_state=0), "y", "lasso").performance
+    assert model.performance["rmse"] == pytest.approx(shuffled["rmse"]) and shuffled.later is None
+    later = sf.fit(frame, "y", "lasso", ordered_by=np.arange(480)).performance["rmse"]
+    assert model.performance.later == pytest.approx(later, rel=0.03)
+    assert "On new rows" in model.summary() and "come after" in " ".join(model.summary().split())
+    dated = frame.assign(day=pd.date_range("2020-01-01", periods=480))
+    assert "On later rows" in sf.fit(dated, "y", "lasso").summary()
+
+
+def test_a_number_that_names_units_is_pointed_out():
+    rng = np.random.default_rng(0)
+    units = rng.integers(50, size=300)
+    frame = pd.DataFrame(rng.normal(size=(50, 3))[units], columns=[*"abc"])
+    frame = frame.assign(prof=units, x=rng.normal(size=300), y=frame.a + rng.normal(size=300))
+    assert not sf.fit(frame, "y", "lasso").cautions
+    frame["y"] += rng.normal(size=50)[units]
+    assert "clusters='prof'" in sf.fit(frame, "y", "lasso").cautions[0]
+    assert not sf.fit(frame, "y", "lasso", clusters="prof").cautions
+
+
+def test_each_of_several_responses_has_intervals_of_its_own(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 3))
+    Y = X[:, :2] + rng.normal(size=(5000, 2)) * [0.2, 3]
+    model = sf.fit(X[:1000], Y[:1000], "lasso", family="gaussian")
+    ends = model.predict_interval(X[1000:], 0.8)
+    cover = np.mean((ends[..., 0] <= Y[1000:]) & (Y[1000:] <= ends[..., 1]), axis=0)
+    assert cover == pytest.approx([0.8, 0.8], abs=0.04)
+    model.save(tmp_path / "model.json")
+    assert (sf.load(tmp_path / "model.json").predict_interval(X[1000:], 0.8) == ends).all()
 
 
 def test_random_walks_are_judged_on_later_rows():

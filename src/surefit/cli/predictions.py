@@ -53,7 +53,8 @@ class CsvPredictor:
     @property
     def columns(self) -> list[str]:
         if self.model.outputs and self.kind != "class":
-            return list(self.model.outputs)
+            ends = [f"{one}_{end}" for one in self.model.outputs for end in ("lower", "upper")]
+            return [*self.model.outputs, *ends * (self.level is not None)]
         if self.kind not in OVER_TIME:
             return ["prediction", *["lower", "upper"] * (self.level is not None)]
         return [f"{self.kind}_{time:.15g}" for time in self.options["times"]]
@@ -67,7 +68,7 @@ class CsvPredictor:
         if self.level is not None:
             with collecting():  # the same doubts again
                 ends = self.model.predict_interval(table, self.level, **self.options)
-            found = np.column_stack([found, ends])
+            found = np.column_stack([found, ends.reshape(len(table), -1)])
         copied = (table.cells(table.find(name)).to_list() for name in self.kept)
         cells = [*copied, *found.reshape(len(table), -1).T.tolist()]
         return as_csv((), zip(*cells, strict=True)).removeprefix("\n"), doubts

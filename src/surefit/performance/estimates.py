@@ -33,6 +33,8 @@ class Performance(Mapping[str, float]):
     interleaved : float or None
         For rows in time, where the estimates are for later rows: the first measure for new rows
         that lie among the old.
+    later : float or None
+        The reverse, for rows that only may be in time: the first measure for later rows.
     """
 
     estimates: dict[str, float] = field(default_factory=dict)
@@ -41,6 +43,7 @@ class Performance(Mapping[str, float]):
     beats_null: bool | None = None
     method: str = ""
     interleaved: float | None = None
+    later: float | None = None
 
     def __getitem__(self, name: str) -> float:
         return self.estimates[name]

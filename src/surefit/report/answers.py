@@ -52,6 +52,9 @@ def performance_listing(found: Performance, family: Family, is_empty: bool = Fal
     if found.interleaved is not None:
         among = f"{_first_title(found, family)} is {number(found.interleaved, 3)}"
         remark += f" For new rows that lie among these, and not after them: {among}."
+    if found.later is not None:
+        after = f"{_first_title(found, family)} is {number(found.later, 3)}"
+        remark += f" For rows that come after these, and not among them: {after}."
     return Listing(title, header, rows, 0, [remark]).trimmed()
 
 

@@ -5,11 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from surefit.arrays import Floats, Indices
 from surefit.design.table import listed, option
 from surefit.objective.base import Objective
 from surefit.objective.kinds import RowObjective, is_dependent
 from surefit.objective.partitioned import PartitionedObjective
-from surefit.results.fit import Fit
+from surefit.performance.held_out import on_rows
+from surefit.results.fit import Fit, training_predictor
+from surefit.selection.dependence import unit_column
 from surefit.selection.outliers import Wild, determining_column, wild_values
 
 MOST_NAMED = 5  # wild values
@@ -42,6 +45,24 @@ def _wild(fit: Fit, objective: RowObjective, place: Callable[[int], str]) -> lis
     return found
 
 
+def _units(fit: Fit, objective: RowObjective) -> list[str]:
+    def residuals(rows: Indices) -> Floats:
+        loss = on_rows(objective.loss, rows, objective.rows.counts[rows])
+        at = loss.evaluate(training_predictor(fit, objective.rows.take(rows)) - loss.offset)
+        return np.asarray(np.atleast_2d(at.score)[0] / loss.weights)
+
+    if (design := fit.source.encoding) is None or fit.source.formula is not None:
+        return []
+    if (j := unit_column(objective, residuals)) is None or not design.column_of(j).is_plain:
+        return []
+    return [
+        f"{_column(fit, j)} was taken as a quantity, but seems to name units with several rows "
+        "each: other columns are constant within it, and its rows err together. If so, give "
+        f"{option('clusters', fit.names[j])}. Without that, the figures are too kind for new "
+        "units, and the intervals too narrow."
+    ]
+
+
 def separation(fit: Fit) -> list[str]:
     """Of the columns whose coefficients would be infinite at the fit's lambda."""
     columns = fit.path.solution.separating.get(fit.lam, ()) if fit.path else ()
@@ -69,7 +90,13 @@ def _notes(fit: Fit, given: Objective, objective: Objective) -> list[str]:
                 f"{sizes[sizes > 1].sum():,} rows have a twin, with the same predictors and nearly "
                 "the same response. Twins were kept together, as clusters."
             )
-        if objective.rows.order is not None:
+        if fit.assessment and fit.assessment.is_order_doubted:
+            notes.append(
+                "Neighbouring rows have like residuals, as when they are in time or listed by "
+                "place. The figures are for new rows that lie among these. If they are to be "
+                "later ones, or from other places, give `ordered_by` or `clusters`."
+            )
+        elif objective.rows.order is not None:
             notes.append(
                 "The residuals follow the order of the rows, as in a time series, so the "
                 "figures are for later rows. Give `ordered_by` or `clusters` to choose the model "
@@ -83,6 +110,7 @@ def with_cautions(fit: Fit, given: Objective, place: Callable[[int], str]) -> Fi
     objective, found = fit.training("Checking the data").objective, []
     if isinstance(objective, RowObjective):
         found += _wild(fit, objective, place)
+        found += [] if is_dependent(given) else _units(fit, objective)
     seen = objective.sample if isinstance(objective, PartitionedObjective) else objective
     if (leak := determining_column(seen)) is not None:
         found.append(

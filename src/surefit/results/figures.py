@@ -11,7 +11,7 @@ import numpy as np
 from surefit.additive.search import gain_from_curves
 from surefit.arrays import Floats, MaybeUndefined
 from surefit.errors import InputError
-from surefit.families import GLM
+from surefit.families import GLM, Gaussian
 from surefit.inference.hazards import drift
 from surefit.inference.mfdr import MarginalFdr, marginal_fdr
 from surefit.inference.stability import selects
@@ -49,6 +49,7 @@ class Figures:
 
     performance: Performance | None = None
     spread: Spread | None = None
+    spreads: tuple[Spread, ...] = ()  # in its place, one for each of several responses
     evidence: Evidence | None = None
     rival: Rival | None = None
     drifts: dict[int, float] = field(default_factory=dict)  # p-values, by position
@@ -80,6 +81,7 @@ class Assessment:
     again: Callable[[Objective], Solution] | None = None  # how lambda was chosen, if it was
     sparse: tuple[Procedure, float] | None = None  # the best candidate that selects
     is_order_guessed: bool = False  # then it shapes the figures, and no choice
+    is_order_doubted: bool = False  # and then only a note, since the rows may not be in time
 
     def rows(self, purpose: str) -> RowObjective:
         """The objective, or an error that says that `purpose` needs the rows as they were."""
@@ -88,6 +90,11 @@ class Assessment:
                 f"{purpose} needs the rows, and X has changed since the fit. Fit again."
             )
         return with_rows(self.objective, purpose)
+
+    def tested(self, purpose: str) -> RowObjective:
+        """The same, with the structure that rows are held out by."""
+        objective = self.rows(purpose)
+        return with_structure(objective, order=None) if self.is_order_doubted else objective
 
     def saved(self, brief: bool) -> Figures:
         names = {one.name for one in fields(Figures)} - (BY_PREDICTOR if brief else set())
@@ -115,11 +122,11 @@ class Assessment:
     @cached_property
     @serial_blas()
     def held_out(self) -> HeldOut:
-        return self.holding_out(self.rows("Holding rows out"))
+        return self.holding_out(self.tested("Holding rows out"))
 
     def repeated(self, folds: Any, seed: int) -> HeldOut:
         """From repeats of the whole fit."""
-        objective = self.rows("Validation")
+        objective = self.tested("Validation")
         if self.again is None:
             return by_refits(objective, self.procedure, self.solution.lambdas, folds, seed)
         return by_repeating(objective, self.again, folds, seed)
@@ -142,12 +149,20 @@ class Assessment:
         held = self.holding_out(unordered)
         return next(iter(performance_of(held).values()), None)
 
+    def _later(self) -> float | None:
+        with suppress(InputError):
+            if self.is_order_doubted:
+                return next(iter(performance_of(self.holding_out(self.rows("It"))).values()), None)
+        return None
+
     @cached_property
     @serial_blas()
     def performance(self) -> Performance:
         objective = self.objective
         try:
-            return replace(performance_of(self.held_out), interleaved=self._interleaved())
+            return replace(
+                performance_of(self.held_out), interleaved=self._interleaved(), later=self._later()
+            )
         except InputError as refusal:
             if not objective.is_squared_error:
                 return Performance(method=f"It cannot be estimated. {refusal}")
@@ -167,6 +182,20 @@ class Assessment:
         return None
 
     @cached_property
+    @serial_blas()
+    def spreads(self) -> tuple[Spread, ...]:
+        if self.objective.family.n_outputs == 1 or not self.objective.is_squared_error:
+            return ()
+        with suppress(InputError):
+            objective, held, found = self.rows("It"), self.held_out, []
+            for k, y in enumerate(objective.loss.responses()):
+                folds = [replace(one, eta=one.eta[k], null=one.null[k]) for one in held.folds]
+                own = with_structure(objective, y=y), Gaussian(), replace(held, folds=folds)
+                found.append(spread_of(*own, self.effects[k]))
+            return tuple(found)
+        return ()
+
+    @cached_property
     def evidence(self) -> Evidence | None:
         if not self.coef.any() or self.coef.ndim > 1:
             return None
@@ -183,7 +212,7 @@ class Assessment:
             return None
         procedure, lam = self.sparse
         with suppress(InputError, StopIteration):
-            objective = self.rows("It")
+            objective = self.tested("It")
             solution = procedure.solve(
                 objective, route(objective, procedure.penalty, np.array([lam]))
             )

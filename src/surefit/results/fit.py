@@ -16,7 +16,7 @@ from surefit.inference.mfdr import marginal_fdr
 from surefit.inference.stability import stability
 from surefit.inference.table import inference
 from surefit.objective.base import Objective
-from surefit.objective.kinds import RowObjective, require_one_output
+from surefit.objective.kinds import RowObjective, require_one_output, with_rows
 from surefit.objective.partitioned import PartitionedObjective
 from surefit.objective.rows import Rows
 from surefit.penalties import SavedPenalty
@@ -32,6 +32,7 @@ from surefit.selection.comparison import Candidate
 from surefit.selection.convexity import is_convex, least_eigenvalue, locally_convex
 from surefit.selection.criteria import SURE
 from surefit.selection.curves import Curve, curve_on_df, estimate_df
+from surefit.selection.dependence import wanders
 from surefit.selection.noise import noise_of
 from surefit.selection.tuning import Tuning
 from surefit.solvers.paths import unscaled
@@ -240,6 +241,13 @@ def _best_sparse(fit: Fit, choice: Choice) -> tuple[Procedure, float] | None:
     return None if best is None else (procedure_for(best.penalty), best.lam)
 
 
+def _is_series(path: SolvedPath) -> bool:
+    """Whether more than the residuals says that the rows are in time."""
+    design = path.source.encoding
+    has_date = design is not None and any(one.date_terms for one in design.columns)
+    return has_date or wanders(with_rows(path.objective, "It"))
+
+
 def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
     """The fit of a choice that was made on this path."""
     fit, curve = fit_at(path, choice.index, tuning), choice.curve
@@ -252,6 +260,7 @@ def chosen(path: SolvedPath, choice: Choice, tuning: Tuning) -> Fit:
         partial(_chosen_again, choice.again),
         sparse=_best_sparse(fit, choice),
         is_order_guessed=choice.is_order_guessed,
+        is_order_doubted=choice.is_order_guessed and not _is_series(path),
     )
     return replace(
         fit,

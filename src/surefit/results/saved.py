@@ -77,8 +77,9 @@ def _is_rising(*lists: Floats) -> bool:
 
 
 def _figure_faults(fit: Fit) -> dict[str, Any]:
-    found, spread, evidence = fit.kept.performance, fit.kept.spread, fit.kept.evidence
-    terms = spread.terms if spread else ()
+    found, evidence = fit.kept.performance, fit.kept.evidence
+    spreads = [one for one in (fit.kept.spread, *fit.kept.spreads) if one]
+    terms = [term for one in spreads for term in one.terms]
     positions = [*fit.forced, *fit.kept.drifts, *(evidence.columns if evidence else ())]
     positions += fit.extent.terms if fit.extent else ()
     positions += [one.column for one in terms if one.column is not None]
@@ -88,13 +89,15 @@ def _figure_faults(fit: Fit) -> dict[str, Any]:
         and _lengths(evidence) != {len(evidence.columns)},
         "the performance does not suit the family": found
         and not {*found} == {*found.null} <= {one.name for one in fit.distribution.figures},
-        "the spread's lists must rise, and pair up": spread
-        and not (
+        "the spread's lists must rise, and pair up": not all(
             _is_rising(spread.knots, spread.scales, spread.levels, spread.quantiles)
             and (len(spread.knots), len(spread.levels))
             == (len(spread.scales), len(spread.quantiles))
             and np.diff(spread.knots).all()
+            for spread in spreads
         ),
+        "there is a spread for each response": len(spreads)
+        not in (0, len(fit.source.responses) or 1),
     }
 
 

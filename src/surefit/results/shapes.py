@@ -48,7 +48,7 @@ class Searched(Assessment):
     curves_gain = None
 
     def repeated(self, folds: Any, seed: int) -> HeldOut:
-        objective = self.rows("Validation")
+        objective = self.tested("Validation")
 
         def fold(split: Split, trained: RowObjective) -> Fold:
             choice = self.choose(trained)

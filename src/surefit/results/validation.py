@@ -12,7 +12,7 @@ from surefit.checks import as_count, as_nonnegative, as_positive
 from surefit.design.doubts import collecting
 from surefit.design.matching import new_terms
 from surefit.errors import InputError, unknown
-from surefit.families import GLM, Family
+from surefit.families import GLM, Family, Gaussian
 from surefit.families.outputs import VectorLoss
 from surefit.objective.kinds import require_one_output
 from surefit.performance.estimates import Calibration, Performance, calibration_of, performance_of
@@ -52,19 +52,19 @@ def prediction_intervals(
     fit: Fit, X: Any, level: float, weights: Any, how: dict[str, Any]
 ) -> Floats:
     level, family = as_positive("level", level, below=1), fit.distribution
-    if fit.source.responses:
-        raise InputError("Prediction intervals are for one response. Fit each by itself.")
+    family = Gaussian() if fit.source.responses else family
     if not isinstance(family, GLM) or family.n_classes:
         raise InputError(
             f"Prediction intervals are for a measurement or a count. A {family.name} model gives "
             "the chance of each outcome: use its probabilities or its survival curves."
         )
-    if (spread := fit.figures.spread) is None:
+    spread = fit.figures.spread
+    if not (spreads := (spread,) if spread else fit.figures.spreads):
         raise InputError(
             "Prediction intervals need held-out residuals, and this model has none. Fit it again, "
             "on rows in memory."
         )
-    eta, p = fit.linear_predictor(X, **how), len(fit.coef)
+    eta, p = fit.linear_predictor(X, **how), len(fit.names)
     given = fit.mean_weight if weights is None else weights
     precisions = as_nonnegative(
         "weights", np.full(len(eta), given) if np.ndim(given) == 0 else given, len(eta)
@@ -74,13 +74,17 @@ def prediction_intervals(
             "weights holds 0, and such a row could be anything. Give positive weights."
         )
     with collecting():  # what was filled in has just been reported
-        is_needed = any(term.column is not None for term in spread.terms)
+        is_needed = any(term.column is not None for one in spreads for term in one.terms)
         terms = (
             new_terms(fit.source, p, X, how.get("missing"), how.get("unseen"))
             if is_needed
             else None
         )
-    ends = spread.interval(family, eta, lambda j: terms @ np.eye(1, p, j)[0], precisions, level)
+    each = [
+        one.interval(family, own, lambda j: terms @ np.eye(1, p, j)[0], precisions, level)
+        for one, own in zip(spreads, np.atleast_2d(eta.T), strict=True)
+    ]
+    ends = np.stack(each, axis=1) if fit.outputs else each[0]
     return ends if fit.source.formula is None else fit.source.formula.restored(ends)
 
 

@@ -1,8 +1,10 @@
-"""Rows that depend on one another, though nobody said so: twins, and series in time."""
+"""Rows that depend on one another, though nobody said so: twins, units, and series in time."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
 from surefit.arrays import Floats, Indices
 from surefit.objective.kinds import TIE_BREAKING_COLUMNS, RowObjective, fingerprints
@@ -20,6 +22,13 @@ from surefit.solvers.solution import Solution
 LONGEST_SERIES = 20_000  # rows that are looked at
 ROWS_COMPARED = 500  # to see whether a column is sorted
 TREND_KNOTS = 20
+# A response wanders if neighbours correlate by this much. A random walk of 100 steps has about
+# 0.95, and Boston's house prices, which are listed town by town, 0.74.
+WANDERING = 0.85
+# A column names units if it has so many values, with two rows each on average, that fix so many
+# other columns; and if the residuals' F between them is this unlikely.
+FEWEST_UNITS, FIXED_COLUMNS, UNITS_LEVEL = 20, 3, 1e-4
+UNIT_ROWS, UNIT_COLUMNS = 2000, 100  # that are searched for such a column
 MOSTLY_RISING = 0.9  # share of the steps, in a table that is sorted within a few groups
 
 
@@ -63,6 +72,45 @@ def twins(objective: RowObjective) -> Indices | None:
     clusters = len(sizes) + np.arange(len(objective.response))
     clusters[rows] = labels
     return np.unique(clusters, return_inverse=True)[1]
+
+
+def _varies_between(labels: Indices, residuals: Floats) -> bool:
+    """By the F test on their ranks."""
+    ranks = np.unique(residuals, return_inverse=True)[1].astype(float)
+    ranks -= ranks.mean()
+    count, between = labels.max() + 1, np.sum(np.bincount(labels, ranks) ** 2 / np.bincount(labels))
+    within = max(1 - between / (ranks @ ranks or 1), 0)
+    return bool(special.betainc((len(ranks) - count) / 2, (count - 1) / 2, within) < UNITS_LEVEL)
+
+
+def unit_column(objective: RowObjective, residuals: Callable[[Indices], Floats]) -> int | None:
+    """A column of whole numbers that seems to name people, firms or the like: other columns are
+    constant within its values, and rows of one value share their `residuals`."""
+    rows, columns = (
+        np.flatnonzero(objective.rows.weights)[:UNIT_ROWS],
+        np.flatnonzero(objective.diagonal),
+    )
+    if len(rows) < 2 * FEWEST_UNITS or not FIXED_COLUMNS < len(columns) <= UNIT_COLUMNS:
+        return None
+    matrix = objective.rows.matrix.take(rows)
+    values = np.array([matrix.raw_column(j) for j in columns.tolist()], float)
+    spans, found = np.ptp(values, axis=1), {}
+    for j in np.flatnonzero((spans >= FEWEST_UNITS - 1) & (values == values.round()).all(axis=1)):
+        _, firsts, labels = np.unique(values[j], return_index=True, return_inverse=True)
+        if FEWEST_UNITS <= len(firsts) <= len(rows) / 2:
+            fixed = values[(values == values[:, firsts[labels]]).all(axis=1)]
+            # A column that is nearly always the same may be fixed by chance.
+            count = sum(np.mean(one != np.median(one)) > 0.1 for one in fixed)
+            if count > FIXED_COLUMNS and _varies_between(labels, residuals(rows)):
+                found[int(columns[j])] = spans[j]
+    return min(found, key=found.__getitem__, default=None)  # a serial number has the least range
+
+
+def wanders(objective: RowObjective) -> bool:
+    """Whether the response drifts from row to row, as a level in time does."""
+    y = objective.rows.y[objective.rows.weights > 0]
+    y = y - y.mean()
+    return bool(y[1:] @ y[:-1] > WANDERING * (y @ y))
 
 
 def _is_serial(residuals: Floats) -> bool:
