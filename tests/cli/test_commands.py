@@ -164,3 +164,16 @@ def test_a_model_can_be_chosen_under_a_marginal_fdr():
     assert record["lambda"] == pytest.approx(sf.fit_path(X, y).select_mfdr(0.05).lam)
     for flags in ("--criterion", "cv"), ("--penalty", "lasso,mcp"):
         assert "--mfdr chooses" in run(*FIT, "--mfdr", "0.05", *flags).stderr
+
+
+def test_a_familys_parameters_and_a_start_have_flags(tmp_path):
+    X, y, _ = diabetes()
+    flags = ["--family", "huber", "--delta", "2", "--scale", "30", "--penalty", "none", "--json"]
+    found = json.loads(run(*FIT, *flags).stdout)["coef"]
+    assert list(found.values()) == pytest.approx(sf.fit(X, y, "none", family=sf.Huber(2, 30)).coef)
+    assert "--power belongs to --family tweedie" in run(*FIT, "--power", 1.5).stderr
+    table = pl.DataFrame({"x": X[:, 2], "from": y / 2, "to": y, "died": y % 3 > 0})
+    table.write_csv(file := tmp_path / "rows.csv")
+    flags = ["--start", "from", "--target", "to", "--event", "died", "--penalty", "none", "--json"]
+    expected = sf.fit(table, ("from", "to", "died"), "none").coef[0]
+    assert json.loads(run("fit", file, *flags).stdout)["coef"]["x"] == pytest.approx(expected)

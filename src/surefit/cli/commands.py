@@ -103,6 +103,10 @@ def fit(
     start: Annotated[
         str | None, _option("COLUMN", "For cox: each row is at risk only after this time.")
     ] = None,
+    theta: Annotated[float | None, _option("NUMBER", "For negative_binomial, if known.")] = None,
+    power: Annotated[float | None, _option("NUMBER", "For tweedie, if known: 1 to 2.")] = None,
+    delta: Annotated[float | None, _option("NUMBER", "For huber, if not 1.345 scales.")] = None,
+    scale: Annotated[float | None, _option("NUMBER", "For huber: of the noise, if known.")] = None,
     penalty: Annotated[
         Many,
         _option(
@@ -153,7 +157,8 @@ def fit(
             level = as_positive("--level", level, below=1)
             compared = penalties(values.items(penalty), l1_ratio)
             roles = taken(DataOptions, options)
-            roles = replace(roles, family=roles.family or "cox") if start else roles
+            given = {"theta": theta, "power": power, "delta": delta, "scale": scale}
+            roles = replace(roles, family=values.family(roles.family or (start and "cox"), given))
             step("Reading")
             text = values.as_written(roles)
             reading = sources.reading(

@@ -90,6 +90,18 @@ def data_options(typed: DataOptions, is_column: Callable[[str], object]) -> Data
     )
 
 
+def family(name: str | None, flags: dict[str, float | None]) -> Any:
+    """The family, with those of its parameters that were given."""
+    from surefit.families import FAMILIES, as_family
+
+    given: Any = {flag: value for flag, value in flags.items() if value is not None}
+    for flag in given:
+        owner = next(key for key, kind in FAMILIES.items() if flag in kind().parameters())
+        if str(name).lower() != owner:
+            raise InputError(f"--{flag} belongs to --family {owner}.")
+    return replace(as_family(name), **given) if given else name
+
+
 def response(target: str | None, event: str | None, start: str | None, formula: str | None) -> Any:
     """y, as `fit` takes it."""
     if formula is not None and (target or event or start) is not None:

@@ -107,7 +107,8 @@ def _ridge_sizes(objective: Objective, lam: float) -> Floats:
     """(p,) the absolute coefficients of ridge."""
     unbounded, sizes = np.full(objective.p, np.inf), np.zeros(objective.p)
     free = _confined(objective, objective.usable, -unbounded, unbounded)
-    first = Procedure(Ridge()).solve(free, np.array([lam]))
+    noise = 1.0 if objective.family.known_noise else objective.curvature  # in the units of y
+    first = Procedure(Ridge()).solve(free, np.array([noise * lam]))
     sizes[first.columns] = np.abs(first.coef[0])
     return sizes
 
