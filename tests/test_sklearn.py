@@ -114,8 +114,10 @@ def test_a_rate_with_exposure_is_poisson_regression_on_weighted_rates():
         with pytest.raises(sf.InputError, match="here too"):
             ours.predict(X)
     with sklearn.config_context(enable_metadata_routing=True):
-        pipeline = make_pipeline(StandardScaler(), SureRegressor(family="poisson"))
-        assert cross_val_score(pipeline, X, claims, cv=2, params={"exposure": years}).min() > 0.1
+        estimator = SureRegressor(family="poisson")
+        assert cross_val_score(estimator, X, claims, cv=2, params={"exposure": years}).min() > 0.1
+        pipeline = make_pipeline(StandardScaler(), estimator).fit(X, claims, exposure=years)
+        assert pipeline.predict(X, exposure=years).sum() == pytest.approx(claims.sum())
     with pytest.raises(sf.InputError, match="SureClassifier"):
         SureRegressor(family="binomial").fit(X, claims > 0)
 

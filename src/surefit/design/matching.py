@@ -140,7 +140,8 @@ def new_terms(
     if not is_placeholder(X):
         return _terms(source, p, X, missing, unseen, extent)
     blank = X.copy()
-    blank.iloc[:, [kind.kind == "O" and kind.name != "category" for kind in X.dtypes]] = None
+    is_text = [kind.kind == "O" and kind.name != "category" for kind in X.dtypes]
+    blank.iloc[:, np.flatnonzero(is_text)] = None
     with collecting():  # nothing is in doubt about rows that nobody gave
         return _terms(source, p, blank, IMPUTE if source.encoding else DROP, "average", None)
 
