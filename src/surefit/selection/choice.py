@@ -254,7 +254,7 @@ class Search:
         )
         steady = scores
         if objective.family.is_robust:  # outliers swell the error of all scores alike
-            most = noise_level(objective, 0.0) * np.sqrt(2 / objective.n)
+            most = noise_level(objective, scores.errors) * np.sqrt(2 / objective.n)
             steady = scores._replace(se=np.minimum(scores.se, most))
         index = 0 if verdict.winner < 0 else pick(estimator.objective, steady, tuning.one_se)
         if tuning.one_se and verdict.winner >= 0:

@@ -46,7 +46,9 @@ def _hessian(objective: LikelihoodObjective, at: Evaluation) -> tuple[Floats, Fl
 
 
 def quadratic_model(objective: LikelihoodObjective, about: Pilot) -> GramObjective:
-    hessian, gradient = _hessian(objective, about.fit)
+    # Only the rows within a robust loss's threshold hold the fit, and the path follows those.
+    at = objective.loss.observed(about.fit) if objective.family.is_robust else about.fit
+    hessian, gradient = _hessian(objective, at)
     # Cox cannot see a column that is constant within every risk set.
     seen = hessian.diagonal() > DEPENDENT * objective.diagonal * objective.curvature
     hessian *= np.outer(seen, seen)

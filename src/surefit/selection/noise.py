@@ -341,6 +341,9 @@ def _dispersion(objective: LikelihoodObjective) -> Noise:
     left = max(1 - (np.count_nonzero(coef) + objective.intercept_df) / objective.n, LEAST_LEFT)
     least = family.least_dispersion * (not (loss.y % 1).any()) / max(objective.mean_weight, 1)
     found = pearson_dispersion(fit, shares, left * objective.n)
+    if family.is_robust:  # Huber's correction: the df are spent on the rows within the threshold
+        within = float(fit.curvature.sum())
+        found /= max((within - 1 + left) / (within * left), 0.5)
     floor = 1e-14 * (family.known_noise or objective.null_error)
     return Noise(max(found, least, floor), "Pearson's dispersion")
 
@@ -379,4 +382,6 @@ def noise_of(objective: Objective, given: float | None) -> Noise:
 def noise_level(objective: Objective, errors: Floats | float) -> Floats:
     """Roughly the noise variance, for fits whose mean deviance on new rows is `errors`."""
     known = objective.family.known_noise
-    return np.where(known is None, np.abs(errors), known or 0.0)
+    if objective.family.has_dispersion:  # outliers swell the errors, and missed signal a scale
+        return np.asarray(np.minimum(np.abs(errors), known or np.inf))
+    return np.full(np.shape(errors), known)
