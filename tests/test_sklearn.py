@@ -22,7 +22,7 @@ from surefit.sklearn import SureClassifier, SureRegressor
         SureRegressor(),
         SureRegressor("elasticnet", lambdas=0.01, tol=1e-9),
         SureRegressor("elasticnet", family="poisson", criterion="aic", lambdas=0.01, tol=1e-9),
-        SureClassifier(["lasso", "mcp"], n_lambdas=10, cv=3),
+        SureClassifier(n_lambdas=10, cv=3),
         SureClassifier("elasticnet", criterion="aic", lambdas=0.01, tol=1e-9),
     ],
 )
