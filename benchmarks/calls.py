@@ -29,7 +29,7 @@ import surefit as sf
 from surefit.cli.commands import app
 from surefit.sklearn import SureClassifier, SureRegressor
 
-SIZES = {"small": (200, 6), "usual": (2000, 20), "large": (20_000, 20)}  # rows, numeric columns
+SIZES = {"small": (150, 5), "usual": (1000, 12), "large": (10_000, 12)}  # rows, numeric columns
 
 
 def table(family: str, n: int, p: int) -> tuple[pd.DataFrame, list[str]]:

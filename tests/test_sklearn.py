@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,12 @@ from surefit.sklearn import SureClassifier, SureRegressor
     ],
 )
 def test_the_estimator_contract(estimator, check):
-    check(estimator)
+    # That check weights one class 1e7 times the others, so tol times lambda is below rounding.
+    is_extreme = check.func.__name__ == "check_class_weight_classifiers"
+    with warnings.catch_warnings(
+        action="ignore" if is_extreme else "error", category=sf.ConvergenceWarning
+    ):
+        check(estimator)
 
 
 def test_it_is_the_librarys_fit():

@@ -62,7 +62,7 @@ def balance(
         for i in range(n):
             sums[0, i] *= divisors[i]
             divisors[i] = 1 / divisors[i]
-        worst = 0.0
+        worst, largest, rounding = 0.0, 0, 0.0
         for k in range(count):
             own, counted = chances[k], weighted[k]
             for i in range(n):
@@ -70,6 +70,8 @@ def balance(
                 counted[i] = own[i] * weights[i]
             step[k] = totals[k] - dot(own, weights, n)
             worst = max(worst, abs(step[k]) / totals[k])
+            largest, rounding = k if totals[k] > totals[largest] else largest, rounding + step[k]
+        step[largest] -= rounding  # shared among all, it would keep a rare class out of balance
         if not (has_intercept and worst > BALANCE):
             return True
         if steps + 1 == MOST_STEPS or dot(shifts, shifts, count) > FARTHEST**2:
