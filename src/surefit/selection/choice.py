@@ -232,11 +232,11 @@ class Search:
             if abs(corrections[place]) <= max(
                 MODEL_ERROR * variance / objective.n, MODEL_ERROR_SHARE * gain
             ):
-                best = replace(
-                    best,
-                    lambdas=lambdas[:count],
-                    scores=best.scores.at(slice(count)).shifted(corrections),
-                )
+                # The model's own errors still say how far the path counts: at its start the
+                # corrections are large, and could pass for a turn.
+                scores = best.scores.at(slice(count))
+                scores = scores.shifted(corrections)._replace(errors=scores.errors)
+                best = replace(best, lambdas=lambdas[:count], scores=scores)
                 table = _table(objective, tuning, entries, empty, verdict)
                 return self._choice(objective, estimator, best, solution, table, verdict, tuning)
             model = expanded()
