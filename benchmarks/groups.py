@@ -1,4 +1,4 @@
-"""Penalties on groups, classes and responses, beside adelie, grpreg and glmnet.
+"""Penalties on groups, classes and responses, beside adelie, grpreg, skglm and glmnet.
 
     python benchmarks/groups.py speed | agreement | tuning
 
@@ -22,15 +22,15 @@ from sklearn import datasets
 import surefit as sf
 
 CASES = [
-    ("gaussian", "lasso", ["adelie", "grpreg"]),
-    ("binomial", "lasso", ["adelie", "grpreg"]),
+    ("gaussian", "lasso", ["adelie", "grpreg", "skglm"]),
+    ("binomial", "lasso", ["adelie", "grpreg", "skglm"]),
     ("gaussian", "mcp", ["grpreg"]),
     ("gaussian", "scad", ["grpreg"]),
     ("mgaussian", "lasso", ["adelie", "glmnet"]),
     ("multinomial", "lasso", ["adelie", "glmnet"]),
 ]
 GRPREG = {"lasso": "grLasso", "mcp": "grMCP", "scad": "grSCAD"}
-CAP = 12  # seconds for a peer
+CAP, COMPILING = 12, 20  # seconds for a peer, and for skglm to compile
 
 
 def simulate(n: int, p: int, family: str, seed: int = 0, effects: int = 20):
@@ -50,14 +50,15 @@ def simulate(n: int, p: int, family: str, seed: int = 0, effects: int = 20):
 def run_peer(peer, X, y, groups, lambdas, family, penalty, tol=0.0):
     """Seconds and flat coefficients; infinite and None past the cap."""
     programs = _install(HOST[peer]).resolve()
-    program, script = ("python", "blocks.py") if peer == "adelie" else ("Rscript", "blocks.R")
+    program, script = ("python", "blocks.py") if HOST[peer] != "r" else ("Rscript", "blocks.R")
+    cap = CAP + COMPILING * (peer == "skglm")
     with tempfile.TemporaryDirectory() as folder:
         for name, values in {"X": X, "y": y, "groups": groups, "lambdas": lambdas}.items():
             np.ascontiguousarray(values.T, float).tofile(Path(folder, f"{name}.bin"))
         job = [peer, family, GRPREG[penalty], str(tol)]
         command = [programs / program, (HERE / "peers" / script).resolve(), *job]
         try:
-            seconds = float(subprocess.check_output(command, cwd=folder, timeout=CAP))
+            seconds = float(subprocess.check_output(command, cwd=folder, timeout=cap))
         except subprocess.TimeoutExpired:
             return np.inf, None
         return seconds, np.fromfile(Path(folder, "coef.bin"))
@@ -110,7 +111,7 @@ def agreement() -> None:
             path = sf.fit_path(
                 X, y, family=family, penalty_groups=groups, n_lambdas=20, min_ratio=0.05
             )
-            for peer in peers:
+            for peer in peers[:2]:
                 coef = run_peer(peer, X, y, groups, path.lambdas, family, penalty, 1e-18)[1]
                 is_whole = coef is not None and coef.size == path.coef.size
                 gap = f"{np.abs(coef - path.coef.ravel()).max():.0e}" if is_whole else "no path"

@@ -25,6 +25,7 @@ DEFAULT_TOL = {
     "sklearn": 1e-4,
     "skglm": 1e-4,
     "grpreg": 1e-4,
+    "glum": 1e-4,
 }
 DENSE_ONLY = ("pycasso", "grpreg")
 LARGEST_MADE_DENSE = 5e7

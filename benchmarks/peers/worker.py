@@ -54,8 +54,9 @@ def run_glum(X, y, lambdas, job):
         "gamma": glum.GammaDistribution,
         "tweedie": lambda: glum.TweedieDistribution(job["parameter"]),
         "negative_binomial": lambda: glum.NegativeBinomialDistribution(1 / job["parameter"]),
-    }[job["family"]]()
-    options = {"family": family, "link": "log", "l1_ratio": 1.0, "scale_predictors": True}
+    }.get(job["family"], lambda: job["family"].replace("gaussian", "normal"))()
+    link = {"gaussian": "identity", "binomial": "logit"}.get(job["family"], "log")
+    options = {"family": family, "link": link, "l1_ratio": 1.0, "scale_predictors": True}
     options |= {"gradient_tol": job["tol"], "max_iter": 1000} if job["tol"] else {}
     if job["folds"]:
         model = glum.GeneralizedLinearRegressorCV(alphas=lambdas, cv=job["folds"], **options)
@@ -126,11 +127,14 @@ def run_adelie(X, y, lambdas, job):
     Z, scale = standardized(X)
     Z = adelie.matrix.sparse(Z) if sparse.issparse(Z) else np.asfortranarray(Z)
     if job["family"] == "cox":
-        family = adelie.glm.cox(np.zeros(len(y)), y[:, 0].copy(), y[:, 1].copy())
+        family = adelie.glm.cox(
+            np.zeros(len(y)), y[:, 0].copy(), y[:, 1].copy(), tie_method="breslow"
+        )
     else:
         family = getattr(adelie.glm, job["family"])(y)
     state = adelie.grpnet(
         Z, family, alpha=job["l1_ratio"], lmda_path=lambdas, tol=job["tol"] or 1e-7,
+        irls_tol=job["tol"] or 1e-7,
         early_exit=False, progress_bar=False, intercept=job["family"] != "cox",
     )  # fmt: skip
     return state.betas.multiply(1 / scale)

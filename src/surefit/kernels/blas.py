@@ -92,19 +92,20 @@ def subtract_rows(out: Floats, sign: float, coef: Floats, rows: Floats, active: 
     for j in range(len(coef)):
         active[count] = j
         count += coef[j] != 0
-    for i in range(0, count - 3, 4):  # four rows at a time: a quarter of the stores
-        a, b, c, d = active[i], active[i + 1], active[i + 2], active[i + 3]
-        row_a, row_b, row_c, row_d = rows[a], rows[b], rows[c], rows[d]
-        coef_a, coef_b, coef_c, coef_d = (
-            sign * coef[a],
-            sign * coef[b],
-            sign * coef[c],
-            sign * coef[d],
+    for i in range(0, count - 1, 4):  # up to four rows at a time: a quarter of the stores
+        a, b, c, d = (
+            active[i],
+            active[i + 1],
+            active[min(i + 2, count - 1)],
+            active[min(i + 3, count - 1)],
         )
+        row_a, row_b, row_c, row_d = rows[a], rows[b], rows[c], rows[d]
+        coef_a, coef_b = sign * coef[a], sign * coef[b]
+        coef_c, coef_d = sign * coef[c] * (c != b), sign * coef[d] * (d != c)
         for j in range(len(out)):
             out[j] -= coef_a * row_a[j] + coef_b * row_b[j] + coef_c * row_c[j] + coef_d * row_d[j]
-    for i in range(count - count % 4, count):
-        add_scaled(out, -sign * coef[active[i]], rows[active[i]], len(out))
+    if count % 4 == 1:
+        add_scaled(out, -sign * coef[active[count - 1]], rows[active[count - 1]], len(out))
 
 
 @inner

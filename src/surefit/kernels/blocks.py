@@ -10,7 +10,7 @@ import numpy as np
 
 from surefit.arrays import Floats, Indices
 from surefit.kernels.anderson import History, mix
-from surefit.kernels.blas import add_scaled, copy, dot
+from surefit.kernels.blas import copy, dot, subtract_rows
 from surefit.kernels.compile import inner, kernel
 from surefit.kernels.penalty import derivative, threshold, value
 
@@ -45,6 +45,7 @@ class Descent(NamedTuple):
     bounds: Floats  # (g,) on the largest eigenvalue of each group's block of G
     history: History
     only: Indices  # [0]
+    scratch: Indices  # (m,)
 
 
 @inner
@@ -101,14 +102,10 @@ def _bound_curvatures(gram: Floats, terms: GroupTerms, bounds: Floats) -> None:
 
 
 @inner
-def _refresh(gram: Floats, linear: Floats, coef: Floats, gradient: Floats) -> None:
-    size = coef.shape[1]
-    for k in range(len(coef)):
-        copy(gradient[k], linear[k], size)
-    for j in range(size):
-        for k in range(len(coef)):
-            if coef[k, j] != 0:
-                add_scaled(gradient[k], -coef[k, j], gram[j], size)
+def _refresh(gram: Floats, linear: Floats, state: Floats, scratch: Indices) -> None:
+    for k in range(len(linear)):
+        copy(state[1, k], linear[k], linear.shape[1])
+        subtract_rows(state[1, k], 1.0, state[0, k], gram, scratch)
 
 
 @inner
@@ -123,8 +120,8 @@ def _sweep(
         level = lam * terms.weights[group]
         l1, l2, pull, count = level * terms.l1_ratio, level * (1 - terms.l1_ratio), 0.0, 0
         cut = lam * terms.l1_ratio * terms.within[group]
-        for j in range(first, last):
-            for k in range(len(coef)):
+        for k in range(len(coef)):
+            for j in range(first, last):
                 steps[count] = _soft(gradient[k, j] + bound * coef[k, j], cut)
                 pull += steps[count] * steps[count]
                 count += 1
@@ -133,12 +130,13 @@ def _sweep(
             continue
         size = threshold(terms.pieces, terms.concavity, pull, bound + l2, l1, np.inf)
         shrinkage = size / pull if size > 0 else 0.0
-        for j in range(first, last):
-            for k in range(len(coef)):
+        for k in range(len(coef)):
+            for j in range(first, last):
                 new = shrinkage * steps[count]
-                add_scaled(gradient[k], coef[k, j] - new, gram[j], coef.shape[1])
-                coef[k, j] = new
+                steps[count], coef[k, j] = new - coef[k, j], new
                 count += 1
+            changes = steps[count - (last - first) : count]
+            subtract_rows(gradient[k], 1.0, changes, gram[first:last], work.scratch)
 
 
 @inner
@@ -160,7 +158,7 @@ def descend(
     that descends. Returns the violation, from a gradient that is formed afresh."""
     state, size = work.state, len(flat)
     _bound_curvatures(gram, terms, work.bounds)
-    _refresh(gram, linear, state[0], state[1])
+    _refresh(gram, linear, state, work.scratch)
     work.history.counts[0] = -1
     for _ in range(1 + sweeps // len(STRIDES)):
         copy(work.mixed[0], flat, size)
@@ -180,5 +178,5 @@ def descend(
             work.history.counts[0] = -1
     else:
         copy(flat, work.plain[0], size)  # only a sweep leaves exact zeros
-    _refresh(gram, linear, state[0], state[1])
+    _refresh(gram, linear, state, work.scratch)
     return assess(terms, lam, state[0], state[1])[1]

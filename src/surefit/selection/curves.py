@@ -7,7 +7,7 @@ import numpy as np
 
 from surefit.arrays import Floats
 from surefit.objective.base import Objective, roughly
-from surefit.objective.kinds import RowObjective, with_structure
+from surefit.objective.kinds import LikelihoodObjective, RowObjective, with_structure
 from surefit.selection.blocks import selected_counts
 from surefit.selection.constants import (
     FEWEST_DRAWS,
@@ -20,7 +20,7 @@ from surefit.selection.criteria import DfCriterion
 from surefit.selection.df import formula_df
 from surefit.selection.draws import draw
 from surefit.selection.estimators import estimator_for, has_formula
-from surefit.selection.local import pilot_model
+from surefit.selection.local import expansion_at, pilot_model
 from surefit.selection.noise import noise_of
 from surefit.selection.scores import Scores, mean_and_se, sampling_se
 from surefit.selection.search import scan
@@ -75,6 +75,9 @@ def estimate_df(
     if isinstance(objective, RowObjective):  # df belongs to the fit, however the noise is related
         objective = with_structure(objective, clusters=None, order=None)
     drawn = pilot_model(objective) or objective
+    is_local = only is not None and not objective.family.is_quadratic
+    if is_local and drawn is not objective and isinstance(objective, LikelihoodObjective):
+        drawn = expansion_at(objective, solution[points])[1]()  # the pilot's curvature may differ
     if method == "auto" and has_formula(drawn, procedure, lambdas[-1]):
         return estimate_df(objective, procedure, solution, tuning, "formula", only)
     count = REPORTING_COLUMNS // (solution[points].sizes.min() + 1)
@@ -88,6 +91,9 @@ def estimate_df(
         by_draw[:, only] -= draws.linear_error(solution[points]) * procedure.penalty.selects
     df, se = mean_and_se(by_draw)
     method = "perturbation"
+    if is_local and lambdas.size == reached and procedure.is_plain:
+        # Near separation draws read low. Jumps only add to the df of the fit between them.
+        df[-1] = max(df[-1], formula_df(objective, penalty, solution[points])[0])
     if reached < len(lambdas):
         rest = formula_df(objective, penalty, solution[reached : len(lambdas)])
         df, se = np.append(df, rest), np.append(se, 0 * rest)

@@ -68,7 +68,7 @@ class BlockDescent:
         plain, mixed, change = np.zeros((3, *counted.shape))
         self._work = Descent(
             np.zeros((2, outputs, size)), plain, mixed, change, counted,
-            np.empty(len(terms.weights)), history, np.zeros(1, np.intp),
+            np.empty(len(terms.weights)), history, np.zeros(1, np.intp), np.empty(size, np.intp),
         )  # fmt: skip
         self._flat = self._work.state.reshape(-1)
 

@@ -55,6 +55,7 @@ class BlockSet(ABC):
         self.contrasts = objective.contrasts
         self.coef = np.zeros((self.contrasts.shape[1], 0))  # where the next solve starts
         self._recent: list[Point] = []
+        self._is_concave = penalty.concavity > 0
 
     @property
     def is_whole(self) -> bool:
@@ -92,21 +93,22 @@ class BlockSet(ABC):
 
     def _ahead(self, lam: float) -> Point | None:
         """A guess at the solution, carried on from the last ones of a convex path."""
-        if len(self._recent) < 2 or self.penalty.concavity:
+        if len(self._recent) < 2 or self._is_concave:
             return None
         recent, last = self._recent, self._recent[-1]
-        if len(recent) > 2 and not np.array_equal(recent[0].coef == 0, last.coef == 0):
+        if len(recent) > 2 and ((recent[0].coef == 0) != (last.coef == 0)).any():
             recent = recent[-2:]  # the path has a kink
         knots = [one.lam for one in recent]
         if len(set(knots)) < len(knots) or not 0 < last.lam**2 <= 1.01 * lam * knots[-2]:
             return None
-        shares = [math.prod((lam - b) / (a - b) for b in knots if b != a) for a in knots]
-        pairs = list(zip(shares, recent, strict=True))
-        carried: Any = {
-            name: sum(share * getattr(one, name) for share, one in pairs)
-            for name in ("coef", "gradient", "level")
-        }
-        return last._replace(**carried)
+        coef: Any = 0.0
+        gradient, level = coef, coef
+        for one in recent:
+            share = math.prod([(lam - b) / (one.lam - b) for b in knots if b != one.lam])
+            coef += share * one.coef
+            if one.fit is not None:  # least squares needs only the coefficients
+                gradient, level = gradient + share * one.gradient, level + share * one.level
+        return Point(last.lam, coef, gradient, last.error, level, last.violation, last.fit)
 
     def solve(self, lambdas: Floats, goals: Floats) -> tuple[list[Point], str]:
         """Each lambda in turn; fewer, with the reason, if the path must stop."""
@@ -217,7 +219,7 @@ class LikelihoodSet(BlockSet):
         now, height = self._assessed(last, lam)
         unit, guess = objective.loss.unit, self._ahead(lam)
         rounding = 1e-13 * (abs(null.loss) + objective.curvature * unit**2)
-        may_drift = self.penalty.concavity or not (lam * self._terms.weights).all()
+        may_drift = self._is_concave or not (lam * self._terms.weights).all()
         moved, drifts, damping = 0.0, 0, 0.0
         for count in range(MOST_STEPS):
             if now.violation <= goal:
