@@ -25,10 +25,11 @@ FOLDS = 5
 STEPS = 8  # the weights of an average are multiples of one over this
 # A richer model is taken if its gain is this many standard errors, or this share of the error: a
 # few rows can make a large gain look unsure. Asking for a whole standard error costs 0.5% on the
-# real tables; a quarter of one finds shapes in a quarter of small linear ones.
+# real tables.
 CLEAR, LARGE = 0.5, 0.03
 # And its bends and pairs must have this chi-square between them: on few rows, a gain is often luck.
-DISTINCT = 4.0
+# At 4, linear data of 300 x 10 get a shape in 13% of draws, and at 12 in 7%.
+DISTINCT = 12.0
 # For the check behind a linear fit's hint, which is given for a gain of so many standard errors and
 # such a share of the error.
 QUICK_FOLDS, QUICK_ROWS, SURE_GAIN, WORTH_SAYING = 4, 2000, 2.0, 0.05

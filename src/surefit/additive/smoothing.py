@@ -30,7 +30,7 @@ ROUNDS = 5  # more go on to fit the noise
 # By kind: a block is left out if what it adds to the fit has a smaller chi-square than this.
 LEAST_SIGNAL = np.array([-1.0, 0.3, 2.0])
 HALVINGS = 12
-SHARING = 0.5
+SHARING = 0.5  # in learning an output's variances, the weight of each other output's evidence
 # Keeps the system definite when the fit is exact: the least noise, over a block's variance.
 LEAST_NOISE = 1e4 * EPSILON
 
