@@ -68,6 +68,7 @@ class Rules(NamedTuple):
     omits: bool  # the model leaves out columns that are far from entering
     order: int  # the highest, of the polynomial that carries the path on
     sweeps: bool  # the penalty is convex, and the model is solved by sweeps alone
+    inner: float  # no model is solved beyond this share of the goal
     columns_per_step: float  # a Hessian of this many columns costs as much as a step
 
 
@@ -292,7 +293,7 @@ def follow(
                 block.linear[j] = linear[0, j] * state.is_live[j]
             counts[PHASE], counts[HALVED], counts[STEPS] = SOLVE, 0, counts[STEPS] + 1
             model.run.lambdas[0] = lam
-            model.run.targets[0] = max(INNER_SHARE * figures[now, VIOLATION], 1e-3 * goal)
+            model.run.targets[0] = max(INNER_SHARE * figures[now, VIOLATION], rules.inner * goal)
         elif phase == SOLVE:
             arguments = block, terms, model.search, model.run, model.only[0]
             if work > WORK_PER_CALL or not call_at(model.solver, arguments):

@@ -67,12 +67,11 @@ class Estimator(ABC):
         return None
 
     def _converged(self, penalty: Penalty, solutions: list[Solution], kind: str = "") -> Flags:
-        flags = np.array(
-            [
-                has_converged(resample, penalty, one)
-                for resample, one in zip(self.resamples, solutions, strict=True)
-            ]
-        )
+        resamples = self.resamples
+        if kind and is_spectral(self.objective, penalty):  # they are as exact as rounding allows
+            resamples = [roughly(one, ROUGH_TOLERANCE) for one in resamples]
+        pairs = zip(resamples, solutions, strict=True)
+        flags = np.array([has_converged(resample, penalty, one) for resample, one in pairs])
         for k in np.flatnonzero(~flags.all(axis=1)) if kind else ():
             warnings.warn(
                 f"{kind} {k + 1} of {len(flags)} did not converge for {penalty} at lambda = "

@@ -61,8 +61,9 @@ def horizon(objective: Objective, scores: Scores) -> int | None:
         RISE * np.sqrt(np.maximum(df, 0) + GROWTH) * noise_level(objective, lowest) / objective.n
     )
     is_settled = (index >= best + SETTLING) | (values - lowest > STEEP * chance)
-    # Folds count the selected groups, and not the df that each spends as its shrinkage eases.
-    has_grown = (df > df[best] + GROWTH) | (objective.has_blocks and scores.is_by_folds)
+    # Folds count what is selected, and not the df that a group or ridge spends as shrinkage eases.
+    is_uncounted = objective.has_blocks or not (np.ptp(df) or objective.family.is_quadratic)
+    has_grown = (df > df[best] + GROWTH) | (is_uncounted and scores.is_by_folds)
     turned = is_settled & (values - lowest > chance) & has_grown
     if turned.any() and is_tall and (fit := least_squares_fit(objective)):
         # Predictors that only work together can lower the score again; least squares shows it.

@@ -151,6 +151,7 @@ class NewtonSolver(Solver):
             self.working.omits,
             1 if self.concavity else 2,
             not (self.working.has_gram or self.concavity),
+            1e-3 if self.working.has_gram else 0.3,
             COLUMNS_PER_STEP[is_compiled] if self.working.has_gram else np.inf,
         )
         arguments = self._block, terms, state, self._model, rules, self._data, asked, path, last
