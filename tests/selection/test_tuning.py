@@ -229,3 +229,23 @@ def test_a_nonconvex_path_can_be_followed_to_least_squares(shape):
     model, exact = sf.fit_path(X, y, "mcp").at(0), sf.fit_path(X, y, "none")
     assert_allclose(model.coef, exact.coef[0])
     assert_allclose(exact.df("perturbation"), exact.df(), rtol=0.3)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_folds_in_batches_score_as_they_do_together(family, monkeypatch):
+    rng = np.random.default_rng(0)
+    X, weights = rng.normal(size=(300, 8)), rng.random(300)
+    y = 1.0 * (X[:, 0] + rng.normal(size=300) > 0)
+    options = {"family": family, "weights": weights, "folds": 7, "min_ratio": 0.01}
+    together = sf.fit(X, y, "lasso", **options)
+    monkeypatch.setattr("surefit.selection.estimators.FOLD_BYTES", 1.0)
+    batched = sf.fit(X, y, "lasso", **options)
+    assert (batched.lam, batched.curve.method) == (together.lam, "7 folds")
+    assert batched.curve.values == pytest.approx(together.curve.values)
+    assert batched.curve.se == pytest.approx(together.curve.se)
+
+
+def test_labels_that_spell_numbers_stay_classes_beside_clusters():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(90, 3)), rng.integers(0, 3, 90).astype(str)
+    assert sf.fit(X, y, "lasso", clusters=np.arange(90) // 3).family == "multinomial"

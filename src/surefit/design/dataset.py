@@ -241,6 +241,8 @@ def _of_arrays(X: Any, y: Any, data: DataOptions, folds: Any) -> Dataset:
     if is_typed or has_twos or any(one is not None for one in (*vectors, data.positive_class)):
         values = X if is_too_large_to_copy(X) else as_table(X)
         table = of_length(values.shape[0])
+        if family is None and not is_typed and (implied := implied_family(y)).n_classes:
+            data = replace(data, family=implied)  # labels stay labels, though they spell numbers
         roles = assign_roles(table, y, data, folds)
         for row in np.flatnonzero(np.isnan(roles.response.columns).any(axis=1))[:1]:
             raise InputError(f"y has NaN at {table.place(row)}. Remove or replace it.")

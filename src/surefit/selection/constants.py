@@ -48,6 +48,7 @@ REPORTING_TOLERANCE = 1e-3  # their certificate: a fiftieth of what the noise do
 # A draw's relative error falls with the size of the model: this many columns in all are enough.
 REPORTING_COLUMNS, FEWEST_DRAWS = 1200, 4
 FOLDS = 10
+FOLD_BYTES = 1.5e9  # folds that take more are solved in batches
 # With neither a penalty nor a criterion named, folds and draws serve only to rank the candidates.
 # They are solved to this certificate, which moves a score by far less than its noise; they visit
 # one in so many default lambdas; and from so many rows on, half as many folds will do. Folds that

@@ -2,9 +2,9 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import singledispatch
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, singledispatch
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from surefit.selection.constants import (
     CHOOSING_DRAWS,
     CHOOSING_STEP,
     DRAW_STRIDE,
+    FOLD_BYTES,
     FOLD_STRIDE,
     FOLDS,
     ROUGH_TOLERANCE,
@@ -29,7 +30,7 @@ from surefit.selection.convexity import is_convex
 from surefit.selection.criteria import Criterion, DfCriterion, LeaveOneOut
 from surefit.selection.df import formula_df
 from surefit.selection.draws import Draws, draw
-from surefit.selection.folds import Fold, make_folds
+from surefit.selection.folds import Fold, fold_batches, make_folds
 from surefit.selection.leverage import left_out_errors
 from surefit.selection.noise import Noise, has_cheap_spectrum, is_cheap, noise_of
 from surefit.selection.outliers import wild_rows
@@ -142,6 +143,17 @@ class ByPerturbation(Estimator):
         )
 
 
+def _mean_of_folds(objective: Objective, parts: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """And its standard error."""
+    values = np.average(parts, axis=0, weights=weights)
+    size = values.clip(1e-300)
+    spread = np.average((parts / size - 1) ** 2, axis=0, weights=weights) * (values > 0)
+    # Repeated splits reuse the same rows, and add no certainty.
+    whole = objective.n * objective.mean_weight
+    independent = min(len(parts), round(whole / weights.mean()))
+    return values, size * np.sqrt(spread / max(independent - 1, 1))
+
+
 @dataclass(frozen=True, eq=False)
 class ByFolds(Estimator):
     folds: Sequence[Fold]
@@ -159,13 +171,7 @@ class ByFolds(Estimator):
         weights = np.array([fold.weight for fold in self.folds])
         both = np.array([fold.scores(one, self.measure) for fold, one in pairs])
         errors, parts = np.average(both[:, 0], axis=0, weights=weights), both[:, 1]
-        values = np.average(parts, axis=0, weights=weights)
-        size = values.clip(1e-300)
-        spread = np.average((parts / size - 1) ** 2, axis=0, weights=weights) * (values > 0)
-        # Repeated splits reuse the same rows, and add no certainty.
-        whole = self.objective.n * self.objective.mean_weight
-        independent = min(len(parts), round(whole / weights.mean()))
-        se = size * np.sqrt(spread / max(independent - 1, 1))
+        values, se = _mean_of_folds(self.objective, parts, weights)
         if len(parts) == 1 and self.measure is DEVIANCE:
             se = self.folds[0].row_errors(solutions[0])
         # With a share of ridge a count overstates df: it shows growth, but never saturation.
@@ -181,6 +187,40 @@ class ByFolds(Estimator):
             self._converged(penalty, solutions, "Fold"),
             parts,
             errors,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class InBatches(Estimator):
+    """Folds that do not fit in memory together. Each batch is made, scanned and let go."""
+
+    batches: Sequence[Callable[[], ByFolds]]
+    pace: int
+    counts: list[int] = field(default_factory=list)  # of the folds in each, once they are made
+
+    @property
+    def stride(self) -> int:
+        return self.pace
+
+    def method(self, penalty: Penalty) -> str:
+        return "refits" if isinstance(self.criterion, LeaveOneOut) else f"{sum(self.counts)} folds"
+
+    def score(self, penalty: Penalty, solutions: list[Solution]) -> Scores:
+        raise TypeError("Its batches are scored one by one, and merged.")
+
+    def merged(self, scored: list[Scores], weights: list[Floats]) -> Scores:
+        """From each batch's scores, and the weights of its folds."""
+        self.counts[:] = map(len, weights)
+        scored = [one.at(slice(min(len(one.values) for one in scored))) for one in scored]
+        parts, totals = np.vstack([one.parts for one in scored]), [one.sum() for one in weights]
+        df = np.average([one.df for one in scored], axis=0, weights=self.counts)
+        return Scores(
+            *_mean_of_folds(self.objective, parts, np.concatenate(weights)),
+            df,
+            np.nan * df,
+            np.all([one.converged for one in scored], axis=0),
+            parts,
+            np.average([one.errors for one in scored], axis=0, weights=totals),
         )
 
 
@@ -222,13 +262,19 @@ def _estimator(
     is_rough = tuning.is_rough and not is_cheap(objective)
     count = FOLDS // 2 if is_rough and objective.n >= ROWS_FOR_FEWER_FOLDS else tuning.folds
     kept = wild_rows(objective) if tuning.is_default else None
-    folds = make_folds(objective, count, tuning.seed, kept)
-    if is_rough:
-        folds = [
-            replace(one, objective=roughly(one.objective, ROUGH_TOLERANCE, FOLD_STRIDE))
-            for one in folds
-        ]
-    return ByFolds(objective, criterion, folds, objective.family.measure(tuning.measure))
+
+    def of_batch(make: Callable[[], list[Fold]]) -> ByFolds:
+        folds = make()
+        if is_rough:
+            rough = (roughly(one.objective, ROUGH_TOLERANCE, FOLD_STRIDE) for one in folds)
+            folds = [replace(one, objective=own) for one, own in zip(folds, rough, strict=True)]
+        return ByFolds(objective, criterion, folds, objective.family.measure(tuning.measure))
+
+    batches = fold_batches(objective, count, tuning.seed, kept, FOLD_BYTES)
+    if len(batches) == 1:
+        return of_batch(batches[0])
+    lazy = [partial(of_batch, one) for one in batches]
+    return InBatches(objective, criterion, lazy, FOLD_STRIDE if is_rough else 1)
 
 
 @_estimator.register

@@ -1,8 +1,9 @@
 """Folds: an objective to train on, and the rows to score its solutions by."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,13 @@ from surefit.objective.rows import Rows
 from surefit.objective.standardize import from_moments, reweighted
 from surefit.selection.splits import Split, splits
 from surefit.solvers.solution import Solution
-from surefit.threads import parallel_map
+from surefit.threads import parallel_map, spans
 
 # If held-out rows carry all but this share of a column's spread, subtracting them leaves too few
 # digits, and the training rows' moments are formed directly.
 LEAST_REMAINING = 1e-4
 VECTORS = 12  # of n numbers, that a fold holds while it is solved
+MOST_BATCHES = 10  # folds that would fill the limit on memory more often than this take too long
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,23 +146,39 @@ def _from_moments(objective: Objective, parts: list[SampleMoments]) -> list[Fold
     ]
 
 
-def make_folds(
-    objective: Objective, folds: Any, seed: int, kept: Indices | None = None
-) -> list[Fold]:
-    """`folds` is what `splits` takes, the moments of each fold, or the folds themselves. The rows
-    `kept` are never held out."""
+def _bytes_of_fold(objective: RowObjective) -> float:
+    p, n = objective.p, len(objective.rows.y)
+    return 8 * (4 * p**2 if isinstance(objective, GramObjective) else 50 * p + VECTORS * n)
+
+
+def fold_batches(
+    objective: Objective, folds: Any, seed: int, kept: Indices | None = None, budget: float = np.inf
+) -> list[Callable[[], list[Fold]]]:
+    """The means to make the folds, in batches of at most `budget` bytes, or of two folds.
+
+    `folds` is what `splits` takes, the moments of each fold, or the folds themselves. The rows
+    `kept` are never held out.
+    """
     if isinstance(folds, list) and folds and isinstance(folds[0], Fold):
-        return folds
+        return [lambda: folds]
     if isinstance(folds, list) and len(folds) > 1 and isinstance(folds[0], SampleMoments):
-        return _from_moments(objective, folds)
-    objective = with_rows(objective, "Cross-validation", "Use SURE.")
-    rows, p = objective.rows, objective.p
-    each = 4 * p**2 if isinstance(objective, GramObjective) else 50 * p + VECTORS * len(rows.y)
-    found = splits(objective, folds, seed, 8 * each)
+        return [partial(_from_moments, objective, folds)]
+    whole = with_rows(objective, "Cross-validation", "Use SURE.")
+    rows, each = whole.rows, _bytes_of_fold(whole)
+    found = splits(whole, folds, seed, each / MOST_BATCHES if budget < np.inf else each)
     if kept is not None and len(kept):
         for split in found:
             split.training[kept], split.held[kept] = rows.counts[kept], 0
-        found = splits(objective, found, seed)
-    return parallel_map(
-        lambda one: _fold(objective, one, len(found) == 1), found, rows.matrix.entries
-    )
+        found = splits(whole, found, seed)
+
+    def made(batch: slice) -> list[Fold]:
+        one = partial(_fold, whole, needs_rows=len(found) == 1)
+        return parallel_map(one, found[batch], rows.matrix.entries)
+
+    size = int(np.clip(budget / each, 2, max(len(found), 2)))
+    return [partial(made, batch) for batch in spans(len(found), size)]
+
+
+def make_folds(objective: Objective, folds: Any, seed: int) -> list[Fold]:
+    """All of them at once."""
+    return fold_batches(objective, folds, seed)[0]()

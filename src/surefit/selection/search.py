@@ -1,5 +1,6 @@
 """Choose lambda for one penalty, solving no further than it takes to be sure of the best."""
 
+import gc
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ from surefit.selection.constants import (
     STRETCH_WORK,
     WORTHWHILE,
 )
-from surefit.selection.estimators import Estimator
+from surefit.selection.estimators import Estimator, InBatches
 from surefit.selection.noise import is_cheap, least_squares_fit, noise_level
 from surefit.selection.scores import Scores, mean_and_se
 from surefit.solvers.grid import DEFAULT_LENGTH
@@ -77,6 +78,8 @@ def scan(
     estimator: Estimator, procedure: Procedure, grid: Floats, planned: int, whole: bool = False
 ) -> Scan:
     """Score grid[:planned] up to the horizon, or `whole`; go on while the best is at the end."""
+    if isinstance(estimator, InBatches):
+        return _scan_batches(estimator, procedure, grid, planned, whole)
     objective, penalty = estimator.objective, procedure.penalty
     if objective.options.max_size < objective.p and not whole:
         grid = grid[: len(procedure.solve(objective, grid))]
@@ -110,6 +113,22 @@ def scan(
     assert scores is not None
     own = joined(solutions) if solutions and estimator.resamples[0] is objective else None
     return Scan(procedure, grid[: len(scores.values)], scores, own)
+
+
+def _scan_batches(
+    estimator: InBatches, procedure: Procedure, grid: Floats, planned: int, whole: bool
+) -> Scan:
+    """The first batch shows how far to go. The others go as far, unless their paths end."""
+    scored: list[Scores] = []
+    weights = []
+    for make in estimator.batches:
+        found = scan(batch := make(), procedure, grid, planned, whole or bool(scored))
+        grid, planned = found.lambdas, len(found.lambdas)
+        scored.append(found.scores)
+        weights.append(np.array([fold.weight for fold in batch.folds]))
+        del batch, found
+        gc.collect()  # an objective and what is remembered of it refer to each other
+    return Scan(procedure, grid, estimator.merged(scored, weights), None)
 
 
 def _stretch_length(objective: Objective, size: int, stride: int) -> int:
