@@ -1,8 +1,12 @@
 """What surefit raises and warns."""
 
 import difflib
+import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
+from traceback import walk_stack
 
 # The most that any one step may hold, beside the input.
 MOST_BYTES = 8e9
@@ -57,6 +61,15 @@ def require_memory(what: str, size: float, way_out: str, limit: float = MOST_BYT
             f"{what} would take {size / 1e9:,.1f} GB, and the limit is {limit / 1e9:g} GB. "
             f"{way_out}"
         )
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the user's line: the first frame outside the package and its decorators."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
+    inside = takewhile(
+        lambda name: name.startswith(("surefit.", "contextlib", "functools")), modules
+    )
+    warnings.warn(message, category, stacklevel=1 + sum(1 for _ in inside))
 
 
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:

@@ -99,7 +99,9 @@ def test_the_reason_for_a_choice_is_true():
     for seed in range(6):
         model = sf.fit(*simulate(100, 60, seed, effects=3))
         best = min(model.comparison, key=lambda one: one.score)
-        assert best.chosen or "has the best score" not in model.reason
+        own = next(one.score for one in model.comparison if one.chosen)
+        is_best = own == pytest.approx(best.score, rel=1e-12)  # two penalties can give one model
+        assert is_best == ("has the best score" in model.reason)
         assert "simpler" not in model.reason or model.penalty.concavity <= best.penalty.concavity
 
 

@@ -1,19 +1,15 @@
 """One warning for all that makes the predictions of new rows less sure."""
 
-import sys
-import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import takewhile
-from traceback import walk_stack
 
 from surefit.design.encoding import Column, Design
 from surefit.design.learning import RARE, listed_counts
 from surefit.design.table import counted, listed, option
-from surefit.errors import InputError
+from surefit.errors import InputError, warn
 
 # A column that is unknown in most rows is likely coded another way, unless the rows are this few.
 FEW_ROWS = 10
@@ -62,13 +58,7 @@ class Doubts:
                 f"{listed_counts(self.far)}: {self.first_far}. Such predictions are extrapolations."
             )
         if sentences:
-            warnings.warn(" ".join(sentences), stacklevel=_callers_level())
-
-
-def _callers_level() -> int:
-    """The `stacklevel`, for the caller of this, of the first frame outside the package."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
-    return 1 + sum(1 for _ in takewhile(lambda name: name.startswith("surefit."), modules))
+            warn(" ".join(sentences))
 
 
 _collector: ContextVar[Doubts | None] = ContextVar("collector", default=None)

@@ -11,7 +11,7 @@ from scipy import sparse
 from surefit.arrays import Flags, Floats
 from surefit.design.dataset import Source
 from surefit.design.table import default_names
-from surefit.errors import (
+from surefit.errors import warn, (
     SMALLER_PATH,
     ConvergenceWarning,
     require_memory,
@@ -48,13 +48,12 @@ class SolvedPath:
     def __post_init__(self) -> None:
         if not self.converged.all():
             first = int(self.converged.argmin())
-            warnings.warn(
+            warn(
                 f"{np.sum(~self.converged)} of {len(self)} solutions miss tol="
                 f"{self.objective.options.tol:g}; the first, at lambda = "
                 f"{self.lambdas[first]:.4g}, has a certificate of {self.kkt[first]:.1e}. See "
                 "`converged`. Rounding is the usual cause: use a larger tol or larger lambdas.",
                 ConvergenceWarning,
-                stacklevel=6,
             )
 
     def __len__(self) -> int:

@@ -1,6 +1,5 @@
 """The ways of scoring. Each turns the paths of some resamples of a problem into `Scores`."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,7 @@ from functools import partial, singledispatch
 import numpy as np
 
 from surefit.arrays import Flags, Floats
-from surefit.errors import ConvergenceWarning
+from surefit.errors import ConvergenceWarning, warn
 from surefit.families.measures import DEVIANCE, Measure
 from surefit.objective.base import Objective, roughly
 from surefit.objective.kinds import RowObjective, is_dependent, with_rows
@@ -74,11 +73,10 @@ class Estimator(ABC):
         pairs = zip(resamples, solutions, strict=True)
         flags = np.array([has_converged(resample, penalty, one) for resample, one in pairs])
         for k in np.flatnonzero(~flags.all(axis=1)) if kind else ():
-            warnings.warn(
+            warn(
                 f"{kind} {k + 1} of {len(flags)} did not converge for {penalty} at lambda = "
                 f"{solutions[k].lambdas[flags[k].argmin()]:.4g}. Such points are not chosen.",
                 ConvergenceWarning,
-                stacklevel=2,
             )
         return np.asarray(flags.all(axis=0))
 
