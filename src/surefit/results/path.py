@@ -1,6 +1,5 @@
 """The solutions of one penalty along a grid of lambdas."""
 
-import warnings
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
@@ -11,12 +10,13 @@ from scipy import sparse
 from surefit.arrays import Flags, Floats
 from surefit.design.dataset import Source
 from surefit.design.table import default_names
-from surefit.errors import warn, (
+from surefit.errors import (
     SMALLER_PATH,
     ConvergenceWarning,
     require_memory,
     short_of_memory,
     unknown,
+    warn,
 )
 from surefit.inference.mfdr import MarginalFdr, marginal_fdr
 from surefit.objective.base import Objective
