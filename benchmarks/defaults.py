@@ -18,7 +18,7 @@ import numpy as np
 import real
 from printing import header, row
 from rivals import DEFAULT_TOL, Arena
-from scipy import special, stats
+from scipy import optimize, special, stats
 from speed import best_time, versus
 from workloads import simulated
 
@@ -53,11 +53,14 @@ def scores(family: str, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         at_risk = risk[:, order[::-1]].cumsum(axis=1)[:, ::-1][:, np.searchsorted(times, times)]
         hazards = (events / at_risk).cumsum(axis=1)
         return y[:, 1] - risk * hazards[:, np.searchsorted(times, y[:, 0], "right") - 1]
-    eta = eta - eta.mean(axis=1, keepdims=True)
-    for _ in range(12):
-        chances = special.expit(eta)
-        eta += ((y - chances).sum(1) / (chances * (1 - chances)).sum(1)).clip(-1, 1)[:, None]
-    return y - special.expit(eta)
+    levels = [
+        optimize.brentq(
+            lambda level, own: np.sum(y - special.expit(own + level)),
+            -own.max() - 50, 50 - own.min(), (own,), xtol=1e-14,
+        )
+        for own in eta
+    ]  # fmt: skip
+    return y - special.expit(eta + np.array(levels)[:, None])
 
 
 def certificate(X, y, family: str, coef, lambdas: np.ndarray) -> float:
