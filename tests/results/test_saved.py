@@ -128,3 +128,13 @@ def test_files_of_the_first_release_predict_as_they_did(family, tmp_path):
         assert one.summary() == model.summary()
         if family == "cox":
             assert one.survival(rows, [2, 9]) == pytest.approx(np.array(expected["survival"]))
+
+
+def test_knots_are_not_made_of_rounding(tmp_path, monkeypatch):
+    """Such knots can come out equal, and the saved model would then be refused as damaged."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(400, 3)), rng.poisson(1, 400)
+    level = np.repeat([0.0126, 0.1132], 200) * (1 + 1e-15 * rng.normal(size=400))
+    monkeypatch.setattr("surefit.performance.spread._index", lambda *_: level)
+    sf.fit(X, y, family="poisson").save(tmp_path / "m.json")
+    assert sf.load(tmp_path / "m.json").kept.spread.knots == pytest.approx([0.0126, 0.1132])

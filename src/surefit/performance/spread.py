@@ -141,7 +141,7 @@ def spread_of(objective: RowObjective, family: GLM, held: HeldOut, effects: Floa
     def column(j: int) -> Floats:
         return np.asarray(rows.matrix.raw_column(j)[pooled.rows])
 
-    index = _index(terms, pooled.eta, column)
+    index = _index(terms, pooled.eta, column).round(9)  # rounding must not make two knots of one
     groups = groups_of(index, pooled.counts, min(max(len(y) // ROWS_PER_SCALE, 1), GROUPS))
     totals = np.bincount(groups, pooled.counts)
     knots, scales = (np.bincount(groups, pooled.counts * one) / totals for one in (index, sizes))
