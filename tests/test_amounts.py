@@ -9,6 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, sparse, stats
 
 import surefit as sf
+from surefit.report.answers import _evidence
+from surefit.results.evidence import Evidence
 
 LOG = sm.families.links.Log()
 PAIRS = {
@@ -113,6 +115,38 @@ def test_a_level_with_only_zeros_is_named(family):
     assert model.converged
     assert "Separation" in model.cautions[0]
     assert abs(model.coef).max() < 20
+
+
+def test_a_level_of_zeros_that_a_light_penalty_barely_holds_is_named():
+    X, y, _ = sample("negative_binomial", 300, 2)
+    table = pd.DataFrame({"x": X[:, 0] / 1e3, "region": ["none"] * 20 + ["some"] * 280, "y": y})
+    table.loc[:19, "y"] = 0
+    light, heavy = (
+        sf.fit(table, "y", "lasso", family="negative_binomial", lambdas=[lam], criterion="aic")
+        for lam in (1e-6, 0.05)
+    )
+    (caution,) = light.cautions
+    assert "by 'region[some]', as" in caution
+    assert "light penalty" in caution
+    assert not heavy.cautions
+
+
+def test_several_responses_are_sent_to_the_gaussian_family():
+    table = pd.DataFrame(np.random.default_rng(0).gamma(2, size=(30, 3)), columns=list("xab"))
+    with pytest.raises(sf.InputError, match=r"gamma family takes one.*responses to the gaussian"):
+        sf.fit(table, ["a", "b"], family="gamma")
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_q_alone_is_shown_only_if_another_predictor_could_stand_in(p):
+    X = np.random.default_rng(0).normal(size=(30, p + 1))
+    model = sf.fit(X[:, :p], X.sum(axis=1), "none")
+    one = np.ones(1)
+    found = Evidence(
+        columns=(0,), debiased=one, se=one, df=20 * one, q_value=0.3 * one, q_alone=1e-5 * one,
+        method="least squares",
+    )  # fmt: skip
+    assert np.isnan(_evidence(model, found, 0.95)[4, 0]) == (p == 1)
 
 
 def test_values_outside_the_support_are_refused_by_row():

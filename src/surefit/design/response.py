@@ -254,7 +254,10 @@ def response_of(table: Table, y: Any, family: Family | None, positive: Any = Non
     if is_pair if family is None else family.n_columns == 2:
         return _survival(table, y, family or Cox(), positive)
     if family is not None and (is_pair or has_intervals(y, table)):
-        raise InputError(f"A time and an event belong to the cox family, not to {family.name}.")
+        raise InputError(
+            f"The {family.name} family takes one response column. A time and an event belong to "
+            "the cox family, and several responses to the gaussian family."
+        )
     own, name = located(table, "y", y, as_labels=family is None or family.n_classes > 0)
     named, family = family, family or family_of_column(own, name)
     if not family.n_classes:

@@ -93,7 +93,9 @@ def _evidence(model: Fit, found: Evidence | None, level: float) -> Floats:
     known[:, list(found.columns)] = found.debiased, lower, upper, found.q_value, found.q_alone
     unit = np.sqrt(model.null_error) if model.distribution.is_quadratic else 1.0
     known[:4, (known[2] - known[1]) * model.scales > WIDEST * unit] = np.nan
-    if not ((known[4] <= DISCOVERY_RATE) & ~(known[3] <= DISCOVERY_RATE)).any() and found.method:
+    is_masked = (known[4] <= DISCOVERY_RATE) & ~(known[3] <= DISCOVERY_RATE)
+    is_only = len(model.coef) == 1 and not np.isnan(known[3, 0])  # no other can stand in for it
+    if found.method and (is_only or not is_masked.any()):
         known[4] = np.nan  # it would add nothing
     return known
 

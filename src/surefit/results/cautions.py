@@ -1,6 +1,6 @@
 """What the search found in the data that its user should know, in sentences."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,14 +8,16 @@ import numpy as np
 from surefit.arrays import Floats, Indices
 from surefit.design.table import listed, option
 from surefit.objective.base import Objective
-from surefit.objective.kinds import RowObjective, is_dependent
+from surefit.objective.kinds import LikelihoodObjective, RowObjective, is_dependent
 from surefit.objective.partitioned import PartitionedObjective
 from surefit.performance.held_out import on_rows
 from surefit.results.fit import Fit, training_predictor
 from surefit.selection.dependence import unit_column
 from surefit.selection.outliers import Wild, determining_column, wild_values
+from surefit.solvers.separation import MOST_SOUGHT, PRIOR_SD, SLACK
 
 MOST_NAMED = 5  # wild values
+FAR = 2 * PRIOR_SD  # a level's effect, on the scale of the link
 
 
 def _column(fit: Fit, j: int) -> str:
@@ -63,18 +65,43 @@ def _units(fit: Fit, objective: RowObjective) -> list[str]:
     ]
 
 
-def separation(fit: Fit) -> list[str]:
-    """Of the columns whose coefficients would be infinite at the fit's lambda."""
-    columns = fit.path.solution.separating.get(fit.lam, ()) if fit.path else ()
-    if not len(columns):
+def _separation(fit: Fit, columns: Sequence[int], holder: str) -> list[str]:
+    if not columns:
         return []
     return [
-        "Separation: some rows are fitted exactly by "
-        f"{listed(_column(fit, j) for j in columns)}, as "
-        "when a level never has the event. The best coefficient is infinite, and a weak prior "
-        "keeps "
-        "it finite: trust its sign, but not its size."
+        f"Separation: some rows are fitted exactly by {listed(_column(fit, j) for j in columns)}, "
+        f"as when a level never has the event. The best coefficient is infinite, and {holder} "
+        "keeps it finite: trust its sign, but not its size."
     ]
+
+
+def _under_priors(fit: Fit) -> list[int]:
+    return list(fit.path.solution.separating.get(fit.lam, ())) if fit.path else []
+
+
+def separation(fit: Fit) -> list[str]:
+    """Of the columns whose coefficients would be infinite at the fit's lambda."""
+    return _separation(fit, _under_priors(fit), "a weak prior")
+
+
+def _barely_held(fit: Fit, objective: Objective) -> list[str]:
+    """Of separating levels that a light penalty lets go further than the weak prior would.
+
+    Their held-out rows are fitted ever better as lambda falls, so the search does not stop them.
+    """
+    if not isinstance(objective, LikelihoodObjective) or fit.coef.ndim > 1:
+        return []
+    loss, sizes = objective.loss, np.abs(fit.coef)
+    sizes[_under_priors(fit)] = 0
+
+    def runs_off(j: int) -> bool:
+        change = fit.coef[j] * objective.matrix.raw_column(j)
+        reach = float(np.ptp(change[loss.weights > 0]))
+        return reach > FAR and loss.recedes(change, SLACK * reach)
+
+    far = np.flatnonzero(sizes > FAR)
+    largest = far[np.argsort(-sizes[far])[:MOST_SOUGHT]].tolist()
+    return _separation(fit, list(filter(runs_off, largest)), "only a light penalty")
 
 
 def _notes(fit: Fit, given: Objective, objective: Objective) -> list[str]:
@@ -111,6 +138,7 @@ def with_cautions(fit: Fit, given: Objective, place: Callable[[int], str]) -> Fi
     if isinstance(objective, RowObjective):
         found += _wild(fit, objective, place)
         found += [] if is_dependent(given) else _units(fit, objective)
+        found += _barely_held(fit, objective)
     seen = objective.sample if isinstance(objective, PartitionedObjective) else objective
     if (leak := determining_column(seen)) is not None:
         found.append(
