@@ -10,7 +10,7 @@ from surefit.checks import as_positive
 from surefit.families.base import Family, Outcome, Words
 from surefit.families.glm import GLM, RowLoss
 from surefit.families.loss import Evaluation, Loss
-from surefit.families.measures import MAE, MEDIAN_ERROR, R_SQUARED, RMSE, weighted_quantile
+from surefit.families.measures import MAE, MEDIAN_ERROR, RMSE, weighted_quantile
 
 NORMAL_QUARTILE = float(special.ndtri(0.75))
 # A scale is at least this share of the response's, so that an exact fit leaves a loss to minimize.
@@ -70,7 +70,7 @@ class Huber(GLM):
         residuals="Rows far from zero are outliers, whose pull on the fit is limited. A curve "
         "suggests a missing term.",
     )  # fmt: skip
-    figures = MAE, MEDIAN_ERROR, RMSE, R_SQUARED
+    figures = MAE, MEDIAN_ERROR, RMSE  # R squared would be against a robust centre, and flatter
     plots = ("calibration", "quantiles")
     has_dispersion = is_robust = True
 

@@ -93,9 +93,9 @@ def scan(
             length = _stretch_length(
                 objective, latest[0].sizes[-1] if latest else 0, estimator.stride
             )
-            stop = paths.done + length
-            if paths.done < planned:
-                stop = planned if at_once else min(stop, planned)
+            stop = planned if at_once else min(paths.done + length, planned)
+            if paths.done >= planned:  # each further stretch has to earn the next
+                stop = paths.done + min(length, STRETCH // estimator.stride)
             first = paths.done
             solved = _carried_on(paths.extend(stop), latest, grid[first:])
             if not len(solved[0]):
