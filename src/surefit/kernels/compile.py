@@ -72,13 +72,18 @@ def by_storage(versions: dict[type, Callable[..., Any]]) -> Callable[..., Any]:
     return generic
 
 
+_addresses: dict[tuple[Any, ...], int] = {}
+
+
 def address_of(compiled: Any, *examples: Any) -> int:
     """Where a kernel's machine code lies, for arguments like those. A caller that goes by
     `call_at` is spared compiling all of that kernel again as a part of itself."""
-    signature = tuple(map(typeof, examples))
-    compiled.compile(signature)
-    result = compiled.overloads[signature]
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    key = compiled, *map(type, examples)  # `typeof` is slow, and each of these has one layout
+    if key not in _addresses:
+        compiled.compile(signature := tuple(map(typeof, examples)))
+        result = compiled.overloads[signature]
+        _addresses[key] = result.library.get_pointer_to_function(result.fndesc.llvm_func_name)
+    return _addresses[key]
 
 
 def _generate_call(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -39,6 +39,9 @@ class Likelihood(NamedTuple):
     rows: Floats  # (9, n), as named above
     means: Floats  # (m,) of the columns, weighted by the curvature where the Hessian was formed
     tile: Floats  # (m, a few rows) scratch
+    places: Indices  # (m,) scratch
+    gram: Floats  # (m, m) for the Hessian of dense columns
+    diagonal: Floats  # (m,)
 
 
 def _polynomial(terms: list[float]) -> Any:
@@ -120,13 +123,13 @@ def _derivatives(data: Likelihood, point: int, level: float) -> float:
 
 
 @inner
-def _fit(data: Likelihood, coef: Floats, fitted: Floats, scratch: Indices) -> None:
+def _fit(data: Likelihood, coef: Floats, fitted: Floats) -> None:
     starts, rows, values = data.sparse
     mean = dot(coef, data.shift, len(coef))
     for i in range(len(fitted)):
         fitted[i] = -mean
     if len(data.columns):
-        subtract_rows(fitted, -1.0, coef, data.columns, scratch)
+        subtract_rows(fitted, -1.0, coef, data.columns, data.places)
     for j in range(len(starts) - 1):
         if coef[j] != 0:
             for entry in range(starts[j], starts[j + 1]):
@@ -152,7 +155,7 @@ def _correlate(data: Likelihood, vector: Floats, out: Floats) -> None:
 
 @inner
 def evaluate(
-    data: Likelihood, point: int, coef: Floats, level: float, gradient: Floats, scratch: Indices
+    data: Likelihood, point: int, coef: Floats, level: float, gradient: Floats
 ) -> tuple[float, float]:
     """The loss less a constant, and the best intercept, for which `level` is a guess.
 
@@ -160,7 +163,7 @@ def evaluate(
     """
     fitted, score, tilt = data.rows[FITTED + point], data.rows[SCORE], data.rows[TILT]
     curvature, n = data.rows[CURVATURES + point], len(fitted)
-    _fit(data, coef, fitted, scratch)
+    _fit(data, coef, fitted)
     unit, least = data.parameters[3], data.parameters[4]
     low, high, step, loss = -np.inf, np.inf, 0.0, np.inf
     for _ in range(200):
@@ -201,11 +204,10 @@ def spreads(rows: Floats, point: int, unit: float) -> tuple[float, float]:
 
 
 @inner
-def form_hessian(
-    data: Likelihood, point: int, damping: float, is_live: Flags, gram: Floats, places: Indices
-) -> None:
+def form_hessian(data: Likelihood, point: int, damping: float, is_live: Flags) -> None:
     """Among the live columns, with zeros elsewhere; `damping` is added to each row's curvature."""
     weights, curvature, own = data.rows[WEIGHTS], data.rows[CURVATURES + point], data.rows[SCORE]
+    gram, places = data.gram, data.places
     size, n, width, count, total = len(gram), len(weights), data.tile.shape[1], 0, 0.0
     for i in range(n):
         own[i] = curvature[i] + damping * weights[i]
@@ -233,5 +235,6 @@ def form_hessian(
             entry -= is_live[k]
             gram[j, k] = gram[row, entry] if is_live[j] and is_live[k] else 0.0
     for j in range(size):
+        data.diagonal[j] = gram[j, j]
         for k in range(j):
             gram[k, j] = gram[j, k]

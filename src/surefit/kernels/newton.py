@@ -14,11 +14,11 @@ import numpy as np
 from surefit.arrays import Flags, Floats, Indices
 from surefit.kernels.anderson import History, mix
 from surefit.kernels.blas import add_scaled, copy
-from surefit.kernels.compile import by_storage, call_at, inner, kernel
-from surefit.kernels.likelihood import UNCOMPILED, Likelihood, evaluate, form_hessian, spreads
+from surefit.kernels.compile import call_at, inner, kernel
+from surefit.kernels.likelihood import Likelihood, evaluate, form_hessian, spreads
 from surefit.kernels.path import WORK_PER_CALL, Run, Search, assess, forget
 from surefit.kernels.penalty import Terms
-from surefit.kernels.storage import Block, GramBlock, SparseBlock, refresh
+from surefit.kernels.storage import Block, refresh
 
 MOST_STEPS, HALVINGS = 200, 5
 INNER_SHARE = 0.01  # each model is solved until this share of the violation is left
@@ -91,35 +91,28 @@ class Model(NamedTuple):
     search: Search
     run: Run  # of one lambda
     solver: int  # the address of `solve_block`
+    server: int  # and that of `serve`, or 0 if the loss is not compiled
 
 
-def _form_gram(block: GramBlock, data: Likelihood, now: int, damping: float, live: Flags) -> None:
-    form_hessian(data, now, damping, live, block.gram, block.waiting)
-    for j in range(len(live)):
-        block.diagonal[j] = block.gram[j, j]
-
-
-def _never(block: SparseBlock, data: Likelihood, now: int, damping: float, live: Flags) -> None:
-    pass
-
-
-_form = by_storage({GramBlock: _form_gram, SparseBlock: _never})
-
-
-@inner
-def _evaluate(data: Likelihood, state: State, scratch: Indices) -> None:
+@kernel
+def serve(request: int, data: Likelihood, state: State) -> int:
+    """Form the model at the current point, or evaluate the other. Returns the work done."""
     now, (coef, gradient, figures) = state.counts[NOW], state.points
-    level = figures[1 - now, LEVEL]
+    if request == MODEL:
+        form_hessian(data, now, state.levels[DAMPING], state.is_live)
+        return data.columns.size * len(data.columns) // 8
+    own = figures[1 - now]
+    level = own[LEVEL]
     if state.counts[PHASE] == JUDGE:
         level = figures[now, LEVEL]
         for j in range(coef.shape[1]):
             level -= data.means[j] * (coef[1 - now, j] - coef[now, j])
-    loss, level = evaluate(data, 1 - now, coef[1 - now], level, gradient[1 - now], scratch)
-    own = figures[1 - now]
+    loss, level = evaluate(data, 1 - now, coef[1 - now], level, gradient[1 - now])
     if np.isnan(state.levels[CONSTANT]):  # the first point comes with its loss
         state.levels[CONSTANT] = own[LOSS] - loss
     own[LOSS], own[LEVEL] = loss + state.levels[CONSTANT], level
     own[MOVED], own[SPREAD] = spreads(data.rows, 1 - now, data.parameters[3])
+    return 8 * data.columns.size + 100 * len(data.sparse.values) + 40 * data.rows.size
 
 
 @inner
@@ -246,7 +239,7 @@ def follow(
     """
     counts, (coef, gradient, figures), size = state.counts, state.points, len(state.is_live)
     linear, start, thresholds = model.linear, model.search.coef, terms.entry_thresholds
-    work, entries = 0.0, data.columns.size + 20 * len(data.sparse.values) + 5 * data.rows.size
+    work = 0
     while counts[INDEX] < last:
         index, now, phase, request = counts[INDEX], counts[NOW], counts[PHASE], GO_ON
         lam, goal, floor = asked[0, index], asked[1, index], asked[2, index]
@@ -307,13 +300,12 @@ def follow(
         if request == MODEL:
             _renew(state, thresholds, NEAR * lam * rules.omits)
             forget(block)
-            if not len(data.columns):
-                return MODEL
-            _form(block, data, counts[NOW], state.levels[DAMPING], state.is_live)
-            work += entries * size / 8
-        elif request == EVALUATE and data.form != UNCOMPILED:
-            _evaluate(data, state, model.search.order)
-            work += entries * 8
-        elif request != GO_ON:
-            return request
+        if request != GO_ON:
+            if (
+                not model.server
+                or request == SUSPECT
+                or (request == MODEL and not len(data.columns))
+            ):
+                return request
+            work += call_at(model.server, (request, data, state))
     return DONE

@@ -193,16 +193,18 @@ class IrlsSet:
         is_small = self.held.values.size <= LARGEST_COMPILED or not self.has_gram
         return is_small and self._form != UNCOMPILED and not self._is_in_place
 
-    def likelihood(self) -> Likelihood:
-        """What the kernel needs for that."""
-        loss, values, nothing = self.loss, self.held.values, np.empty((0, 0))
+    def likelihood(self, block: Block) -> Likelihood:
+        """What the kernel needs for that, and to form the model in `block`."""
+        loss, values, size = self.loss, self.held.values, len(self.columns)
+        nothing = np.empty((0, 0))
         data = Likelihood(
             UNCOMPILED, self._parameters, bool(loss.has_intercept), nothing, NO_COLUMNS,
-            self.held.shift, nothing, np.zeros(len(self.columns)), nothing,
+            self.held.shift, nothing, np.zeros(size), nothing, np.empty(size, np.intp),
+            block.gram if isinstance(block, GramBlock) else nothing, block.diagonal,
         )  # fmt: skip
         if not self.is_compiled:
             return data
-        n, size = values.shape
+        n = len(loss.y)
         rows = np.zeros((9, n))
         rows[:4] = loss.y, loss.weights, loss.offset, rows[3] if loss.tilt is None else loss.tilt
         if not self.is_dense:

@@ -52,8 +52,6 @@ OBJECTIVE_ROUNDING = 1e-13
 SEPARATION = "separation: some rows can be fitted exactly, so the coefficients have no finite best"
 SATURATION = "saturation: the model explains over 99.9% of the deviance"
 
-_ADDRESSES: dict[type, int] = {}  # of the quadratic solver, for each kind of block
-
 
 def _empty_points(count: int, size: int) -> Points:
     coef, gradient = np.zeros((2, count, size))
@@ -82,17 +80,18 @@ class NewtonSolver(Solver):
         """The kernel's arrays, for the working set as it now is."""
         self._columns = columns = self.working.columns.copy()
         size, self._levels[DAMPING] = len(columns), 0.0
-        self._block, self._data = self.working.block(), self.working.likelihood()
+        self._block = block = self.working.block()
+        self._data = data = self.working.likelihood(block)
         self._terms = self.terms(columns)
         search = empty_search(np.zeros(size), INNER_PATIENCE)
         run = empty_run(np.zeros(1), np.zeros(1), size)
-        if (kind := type(self._block)) not in _ADDRESSES:
-            _ADDRESSES[kind] = address_of(solve_block, self._block, self._terms, search, run, 0)
         self._state = State(
             _empty_points(2, size), np.zeros(11, np.intp), self._levels, np.zeros(size, bool)
         )
         anderson = np.zeros((2, size)), empty_history(1, size), np.zeros(1, np.intp)
-        self._model = Model(*anderson, search, run, _ADDRESSES[kind])
+        solver = address_of(solve_block, block, self._terms, search, run, 0)
+        server = 0 if data.form == UNCOMPILED else address_of(newton.serve, 0, data, self._state)
+        self._model = Model(*anderson, search, run, solver, server)
 
     def solve(self, start: Floats, lambdas: Floats, with_residuals: bool) -> Proposal:
         working = self.working
