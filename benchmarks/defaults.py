@@ -91,7 +91,10 @@ def fastest_path(arena: Arena, X, y, lambdas: np.ndarray, cap: float) -> tuple[f
 
 def problems(part: str, family: str) -> Iterator[tuple[str, Any, np.ndarray]]:
     for shape in SHAPES[part]:
-        yield shape[2], *simulated(*shape, seed=list(SHAPES).index(part), family=family)
+        X, y = simulated(*shape, seed=list(SHAPES).index(part), family=family)
+        if family == "cox":  # ranks, since programs differ on which times are near enough to tie
+            y[:, 0] = stats.rankdata(y[:, 0])
+        yield shape[2], X, y
     for task in real.listed_tasks() if real.LIST.exists() else ():
         if task.item in TABLES[part] and task.family == family:
             frame = real.load(task)

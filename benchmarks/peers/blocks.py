@@ -6,6 +6,7 @@ orthonormal for them. As for grpreg, glmnet and surefit, that is inside the timi
 
 import sys
 import time
+import warnings
 
 import numpy as np
 
@@ -58,6 +59,7 @@ def by_skglm(Z, lambdas):
     return sparse.csr_array(path)
 
 
+warnings.simplefilter("ignore")
 solve, times = globals()[f"by_{peer}"], []
 solve(orthonormal()[0], lambdas[:3])  # to import and compile
 while len(times) < 3 and sum(times) < 0.5:

@@ -147,3 +147,12 @@ def test_survival_curves_are_those_of_statsmodels():
     _, curve, lower, _ = found[:, np.isin(found[0], peer.surv_times)]
     stretch = np.exp(-1.959964 * peer.surv_prob_se / (curve * np.log(curve)))
     assert_allclose([curve, lower], [peer.surv_prob, peer.surv_prob**stretch], 1e-6)
+
+
+def test_many_levels_of_one_column_do_not_crowd_out_the_others():
+    rng = np.random.default_rng(0)
+    codes, small = rng.integers(80, size=2000), rng.normal(size=2000)
+    y = 10 * rng.normal(size=80)[codes] + 0.2 * small + rng.normal(size=2000) / 10
+    text = sf.fit(pl.DataFrame({"shop": [f"s{k}" for k in codes], "small": small}), y).summary()
+    assert len(re.findall(r"^shop\[", text, re.MULTILINE)) == 5
+    assert re.search(r"^small ", text, re.MULTILINE)

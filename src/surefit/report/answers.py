@@ -3,6 +3,7 @@
 Each answer is a `Listing`, shared by the summary, the report and notebooks.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,6 +26,7 @@ LARGEST_SD, LARGEST_LOG_RATIO = 30, 10
 # An interval for one sd that spans so many of the response's comes from rounding in a column that
 # is a sum of others.
 WIDEST = 1000
+MOST_LEVELS = 5  # of one column, in a listing that is cut short
 MOST_OUTPUTS, LONGEST_OUTPUT = 6, 12  # columns of coefficients, and letters in their headings
 
 
@@ -175,6 +177,19 @@ def listing_order(model: Fit) -> list[int]:
     return sorted(order, key=lambda j: j not in model.forced)
 
 
+def _shortened(model: Fit, order: list[int], most: int | None) -> list[int]:
+    """Where not all can be shown, one column's many levels do not crowd out the other columns."""
+    if most is None or len(order) <= most or (design := model.source.encoding) is None:
+        return order[:most]
+    seen, shown = Counter[str](), []
+    for j in order:
+        seen[name := design.column_of(j).name] += 1
+        shown += [j] * (seen[name] <= MOST_LEVELS or j in model.forced)
+        if len(shown) == most:
+            break
+    return shown
+
+
 def _outputs_listing(model: Fit, most: int | None) -> Listing:
     """A column of coefficients for each class or response, as far as they fit."""
     order, outputs = listing_order(model), model.outputs[:MOST_OUTPUTS]
@@ -204,7 +219,7 @@ def predictors_listing(
         return _outputs_listing(model, most)
     ratio, order = model.distribution.words.ratio, listing_order(model)
     effects, known = model.coef * model.scales, _evidence(model, found, level)
-    shown = order[:most]
+    shown = _shortened(model, order, most)
     has_intervals, largest = not np.isnan(known[0]).all(), np.abs(effects).max() or 1.0
     if ratio and not has_intervals:
         known[0] = model.coef

@@ -135,11 +135,12 @@ def _stretch_length(objective: Objective, size: int, stride: int) -> int:
     """Lambdas to solve before the next look, when so many columns are active. Each look has a cost,
     and so has each lambda beyond the horizon."""
     n, p, length = objective.n, objective.p, STRETCH // stride
-    if objective.family.is_quadratic:
-        return length
-    if n >= 10 * p:  # such a score seldom turns up, and many lambdas share a pass
+    is_quadratic = objective.family.is_quadratic
+    if (
+        n >= 10 * p and not is_quadratic
+    ):  # such a score seldom turns up, and many lambdas share a pass
         return DEFAULT_LENGTH if n * p <= SMALL_TABLE else 32 // stride
-    usual = int(np.clip(STRETCH_COLUMNS // (size + 1), 1, length))
+    usual = length if is_quadratic else int(np.clip(STRETCH_COLUMNS // (size + 1), 1, length))
     return max(usual, min(STRETCH_WORK // (n * (min(size, n) + 20)), 2 * length))
 
 

@@ -62,6 +62,12 @@ class BlockSet(ABC):
         """Whether it holds every group, so that no residuals are needed to check others."""
         return len(self.groups) == len(self.blocks.weights)
 
+    @property
+    def step_work(self) -> float:
+        """Multiplications between two returns to Python."""
+        rows = 0 if self.objective.is_squared_error else self.objective.n
+        return self.coef.size * (rows + self.coef.shape[1])
+
     def exchange(self, stays: Any, new: Indices) -> None:
         """Keep the groups flagged by `stays`, and put the `new` after them."""
         kept = np.flatnonzero(np.repeat(stays, self.blocks.ranks[self.groups]))

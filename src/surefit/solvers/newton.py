@@ -76,6 +76,11 @@ class NewtonSolver(Solver):
         self._scale = abs(null.loss) + float(null.curvature.sum()) * loss.unit**2
         self._is_level = not self.pieces[-1, SLOPE:].any() and not penalty.has_ridge
 
+    @property
+    def step_work(self) -> float:
+        working = self.working
+        return np.inf if working.is_compiled else len(self.loss.y) * len(working.columns)
+
     def _allot(self) -> None:
         """The kernel's arrays, for the working set as it now is."""
         self._columns = columns = self.working.columns.copy()
@@ -151,7 +156,9 @@ class NewtonSolver(Solver):
             1 if self.concavity else 2,
             not (self.working.has_gram or self.concavity),
             1e-3 if self.working.has_gram else 0.3,
-            COLUMNS_PER_STEP[is_compiled] if self.working.has_gram else np.inf,
+            COLUMNS_PER_STEP[is_compiled]
+            if self.working.has_gram or not self.loss.is_separable
+            else np.inf,
         )
         arguments = self._block, terms, state, self._model, rules, self._data, asked, path, last
         while request := newton.follow(*arguments):

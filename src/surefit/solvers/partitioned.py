@@ -234,7 +234,7 @@ def unpenalized_gradient(objective: PartitionedObjective) -> Floats:
 class PartitionedTrack:
     """As `Track`, but it solves ahead."""
 
-    first_wanted = np.inf
+    first_wanted = step_work = np.inf
 
     def __init__(
         self, objective: PartitionedObjective, penalty: Penalty, lambdas: Floats,

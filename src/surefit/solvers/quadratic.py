@@ -104,6 +104,11 @@ class Solver(ABC):
         # Without a ridge, no more than n columns can be independent.
         self.most_members = objective.p if penalty.has_ridge else min(objective.p, objective.n + 1)
 
+    @property
+    def step_work(self) -> float:
+        """Multiplications between two returns to Python, if those come at every step."""
+        return np.inf
+
     @abstractmethod
     def solve(self, start: Floats, lambdas: Floats, with_residuals: bool) -> Proposal:
         """Each of `lambdas` in turn, from the coefficients `start`; fewer if the path must stop."""

@@ -28,6 +28,7 @@ IDLE = 0.85
 # nonconvex path. After this many failures it goes on from the failed solution, which must descend.
 FRESH_STARTS = 2
 MOST_EXCHANGES = 50
+STEPS_PER_TURN = 16  # sets where threads begin to pay: at steps of 25,000 multiplications
 
 AT_CAP = "max_size: the next model has more predictors than that"
 
@@ -150,7 +151,9 @@ class Track:
 def advance(tracks: Sequence[Any], stop: int) -> None:
     """Solve each track's lambdas before index `stop`. The tracks, of any kind, have one scanner."""
     while busy := [t for t in tracks if not t.ended and t.done < min(stop, len(t.lambdas))]:
-        proposals = parallel_map(lambda track: track.propose(stop), busy)
+        # Threads that return to Python after every few multiplications only wait for each other.
+        work = STEPS_PER_TURN * max(track.solver.step_work for track in busy)
+        proposals = parallel_map(lambda track: track.propose(stop), busy, work)
         checks = [(track, *found) for track, found in zip(busy, proposals, strict=True) if found]
         if checks:
             matrix, probes = checks[0][1].scanner.matrix, [check[2] for check in checks]
