@@ -330,3 +330,10 @@ def test_folds_beside_missing_values(rng):
     for folds, same in (PredefinedSplit(labels), np.delete(labels, 3)), (KFold(3), KFold(3)):
         found = sf.fit(frame, "y", "lasso", folds=folds, missing="drop").curve.values
         assert found == pytest.approx(sf.fit(frame.dropna(), "y", "lasso", folds=same).curve.values)
+
+
+@pytest.mark.parametrize("typed", ["male.", "\uff4d\uff41\uff4c\uff45"])
+def test_a_label_with_a_period_or_in_full_width_is_the_same_level(typed, rng):
+    labels = [typed, *["male", "female"] * 20]
+    model = exact(pd.DataFrame({"sex": labels}), rng.normal(size=41))
+    assert model.names == ("sex[male]",)

@@ -106,9 +106,10 @@ def label_of(value: object) -> str:
 
 
 def spelling_key(label: str) -> str:
-    """What labels share that differ only by case, spacing or leading zeros. Single and doubled
-    letters keep their case: AA, Aa and aa are three genotypes."""
+    """What labels share that differ only by case, width, spacing, a word's final period or leading
+    zeros. Single and doubled letters keep their case: AA, Aa and aa are three genotypes."""
     if label.isdecimal():
         return label.lstrip("0") or "0"
-    folded = " ".join(label.split()).casefold()
+    folded = " ".join(unicodedata.normalize("NFKC", label).split()).casefold()
+    folded = folded.removesuffix(".") if folded[-3:-1].isalpha() else folded
     return label if len(label) < 9 and re.fullmatch(r".|(?:(.)\1)+", folded) else folded
