@@ -37,7 +37,7 @@ def hard_problem(rng: np.random.Generator) -> tuple:
     y = X[:, :3].sum(axis=1) * rng.choice([0, 1, 1]) + rng.choice(
         [0, 1e-6, 1, 1]
     ) * rng.standard_normal(n)
-    options = {}
+    options = {"family": "gaussian"}  # some responses are 0 or 1
     if rng.random() < 0.3:
         X, y = X * 10 ** rng.uniform(-30, 30, p), y * 10 ** rng.uniform(-30, 30)
     elif rng.random() < 0.2:
@@ -93,7 +93,9 @@ def outcome(seed: int) -> str:
     spread = 1 if options.get("standardize", True) else abs(X).max()
     rounding = 1e-14 * spread * terms.max(axis=1) / path.lambdas
     allowed = 1e-6 * (max(np.abs(y).max(), 1) if penalty.name == "ridge" else 1) + rounding
-    return "certified" if (certificates(path, X, y, **options) <= allowed).all() else "wrong"
+    del options["family"]
+    found = certificates(path, X, y, **options)
+    return "certified" if (found <= allowed).all() else "wrong"
 
 
 def tally(outcome: Callable[[int], str], tried: range, usual: str) -> None:
