@@ -142,3 +142,13 @@ def test_folds_and_draws_repeat_a_procedure():
     refit = sf.fit_path(X[labels > 0], y[labels > 0], procedure, lambdas=path.lambdas)
     errors = (y[::3] - refit.coef @ X[::3].T - refit.intercept[:, None]) ** 2
     assert_allclose(path.risk(folds=labels).fold_scores[0], errors.mean(axis=1))
+
+
+def test_a_table_of_pieces_may_be_in_either_memory_order():
+    class Transposed(BerHu):
+        def pieces(self):
+            return np.asfortranarray(super().pieces())
+
+    X, y = simulate(200, 6)
+    paths = [sf.fit_path(X, y > np.median(y), one) for one in (BerHu(), Transposed())]
+    assert_allclose(paths[1].coef, paths[0].coef)

@@ -45,7 +45,7 @@ class Penalty(Named):
 
     def scaled_pieces(self, curvature: float) -> Floats:
         """The pieces of P(v |b|) / v, where v is `curvature`."""
-        return np.asarray(
+        return np.ascontiguousarray(  # kernels that are called by address assume that layout
             np.asarray(self.pieces(), float) * curvature ** np.array([-1.0, -1, -1, 0, 1])
         )
 
