@@ -40,5 +40,5 @@ def compiled_form(loss: Loss) -> tuple[int, Floats]:
     form, *own = _FORMS[type(family)](family)
     last = INTERCEPT_STEP
     if isinstance(loss, huber.HuberLoss):  # whose kinks a step cannot cross to first order
-        last = huber.INTERCEPT_STEP * loss.family.threshold + 1e-15 * abs(loss.middle)
+        last = INTERCEPT_STEP * loss.family.threshold + 1e-15 * abs(loss.middle)
     return form, np.array([*own, loss.unit, last], float)

@@ -11,6 +11,7 @@ from surefit.families.base import Family, Outcome, Words
 from surefit.families.glm import GLM, RowLoss
 from surefit.families.loss import Evaluation, Loss
 from surefit.families.measures import MAE, MEDIAN_ERROR, RMSE, weighted_quantile
+from surefit.kernels.likelihood import INTERCEPT_STEP
 
 NORMAL_QUARTILE = float(special.ndtri(0.75))
 # A scale is at least this share of the response's, so that an exact fit leaves a loss to minimize.
@@ -22,7 +23,6 @@ FARTHEST = 1e7
 # Newton steps give a row beyond the threshold this share of its weight in reweighted least squares.
 # With none, they would be unbounded wherever fewer rows lie within it than columns are active.
 LEAST_CURVATURE = 0.03
-INTERCEPT_STEP = 1e-7  # of the threshold; the last step is applied to first order
 
 
 def robust_scale(y: Floats, residuals: Floats, weights: Floats, spent: float = 0.0) -> float:

@@ -19,7 +19,7 @@ from surefit.inference.sandwich import Units
 from surefit.inference.wald import Maximum, maximum_likelihood
 from surefit.objective.base import unrestricted
 from surefit.objective.kinds import LikelihoodObjective, RowObjective
-from surefit.selection.noise import strong_columns
+from surefit.selection.pilot import strong_columns
 
 # With fewer events than this many times log p, a large effect can pass for chance, and leaving it
 # out draws the others towards zero.

@@ -18,7 +18,7 @@ from surefit.inference.wald import has_rows_enough, wald_estimates
 from surefit.objective.base import Objective
 from surefit.objective.kinds import GramObjective, LikelihoodObjective, RowObjective, with_rows
 from surefit.objective.partitioned import PartitionedObjective
-from surefit.selection.noise import least_squares_fit
+from surefit.selection.pilot import least_squares_fit
 from surefit.threads import serial_blas
 
 LEAST_SQUARES, MAXIMUM_LIKELIHOOD, DEBIASED = "least squares", "maximum likelihood", "debiased"

@@ -68,23 +68,6 @@ def sum_sparse_columns(
 
 
 @kernel
-def weigh_columns(
-    matrix: Compressed, roots: Floats, values: Floats, sums: Floats, squares: Floats
-) -> None:
-    """The values of V = diag(roots) X; and roots'V and diag(V'V)."""
-    for j in range(len(sums)):
-        total = square = 0.0
-        entry, end = matrix.starts[j], matrix.starts[j + 1]
-        while entry < end:
-            root = roots[matrix.rows[entry]]
-            values[entry] = value = root * matrix.values[entry]
-            total += root * value
-            square += value * value
-            entry += np.uint64(1)
-        sums[j], squares[j] = total, square
-
-
-@kernel
 def correlate_sparse(
     matrix: Compressed, vectors: Floats, center: Floats, multiplier: Floats, first: int, last: int,
     scratch: Floats, out: Numbers,

@@ -137,10 +137,14 @@ class Assessment:
         if self.objective.options.groups is not None:
             return None
         with suppress(InputError):
-            objective = self.rows("It")
-            given = with_structure(objective, order=None) if self.is_order_guessed else objective
-            return gain_from_curves(given, self.solution, self.tuning.seed)
+            return gain_from_curves(*self._for_curves(), self.tuning.seed)
         return None
+
+    def _for_curves(self) -> tuple[RowObjective, Solution]:
+        """The rows to try curves on, and the linear fit there."""
+        objective = self.rows("It")
+        given = with_structure(objective, order=None) if self.is_order_guessed else objective
+        return given, self.solution
 
     def _interleaved(self) -> float | None:
         if self.held_out.kind != LATER:

@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from surefit.additive.search import gain_from_curves
 from surefit.arrays import Floats, Indices
 from surefit.errors import InputError
 from surefit.families import GLM
 from surefit.inference.mfdr import MarginalFdr, marginal_fdr
 from surefit.inference.stability import selects
+from surefit.objective.kinds import RowObjective
 from surefit.objective.partitioned import PartitionedObjective, log_likelihood
 from surefit.performance.held_out import AT_LAMBDA, Fold, HeldOut
 from surefit.performance.spread import Spread, spread_of
@@ -96,15 +96,8 @@ class Sampled(Assessment):
             return spread_of(replace(sample, rows=rows), family, held, self.effects)
         return None
 
-    @cached_property
-    @serial_blas()
-    def curves_gain(self) -> float | None:
-        if self.objective.options.groups is not None:
-            return None
-        with suppress(InputError):
-            point = self._on_sample(self.solution[-1:])
-            return gain_from_curves(self.objective.sample, point, self.tuning.seed)
-        return None
+    def _for_curves(self) -> tuple[RowObjective, Solution]:
+        return self.objective.sample, self._on_sample(self.solution[-1:])
 
     @cached_property
     def log_likelihood(self) -> float:

@@ -16,7 +16,7 @@ from surefit.selection.constants import (
     TWIN_NOISE,
     TWIN_SHARE,
 )
-from surefit.selection.noise import pilot_residuals
+from surefit.selection.pilot import pilot_residuals
 from surefit.solvers.solution import Solution
 
 LONGEST_SERIES = 20_000  # rows that are looked at

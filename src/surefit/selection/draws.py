@@ -24,7 +24,7 @@ from surefit.objective.kinds import (
     canonical_order,
 )
 from surefit.objective.standardize import is_tall
-from surefit.selection.noise import pilot_fit, pilot_residuals
+from surefit.selection.pilot import pilot_fit, pilot_residuals
 from surefit.solvers.ridge import gram_root, is_short, spectrum
 from surefit.solvers.solution import Solution
 

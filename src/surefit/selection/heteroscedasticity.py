@@ -17,7 +17,7 @@ from surefit.selection.constants import (
     MISLEADING,
     SURELY,
 )
-from surefit.selection.noise import least_squares_fit, pilot_residuals
+from surefit.selection.pilot import least_squares_fit, pilot_residuals
 
 
 @once_per_objective

@@ -16,7 +16,7 @@ from surefit.linalg.factor import DEPENDENT
 from surefit.objective.base import Objective, once_per_objective
 from surefit.objective.kinds import GramObjective, LikelihoodObjective, is_dependent
 from surefit.objective.partitioned import PartitionedObjective, Point
-from surefit.selection.noise import Pilot, is_plentiful, pilot_at, pilot_fit
+from surefit.selection.pilot import Pilot, is_plentiful, pilot_at, pilot_fit
 from surefit.solvers.irls import IrlsSet
 from surefit.solvers.solution import Solution
 

@@ -10,8 +10,8 @@ from surefit.objective.kinds import LikelihoodObjective, RowObjective
 from surefit.objective.standardize import with_family
 from surefit.penalties import LeastSquares
 from surefit.selection.constants import ROWS_PER_COLUMN
-from surefit.selection.noise import Pilot, is_plentiful, pilot_at, pilot_fit
 from surefit.selection.outliers import wild_rows
+from surefit.selection.pilot import Pilot, is_plentiful, pilot_at, pilot_fit
 from surefit.solvers.procedure import Procedure
 
 # Fit and estimate take turns until the estimate changes by less than this share: roughly for a

@@ -24,7 +24,8 @@ from surefit.selection.constants import (
     WORTHWHILE,
 )
 from surefit.selection.estimators import Estimator, InBatches
-from surefit.selection.noise import is_cheap, least_squares_fit, noise_level
+from surefit.selection.noise import is_cheap, noise_level
+from surefit.selection.pilot import least_squares_fit
 from surefit.selection.scores import Scores, mean_and_se
 from surefit.solvers.grid import DEFAULT_LENGTH
 from surefit.solvers.paths import is_spectral, within_cap

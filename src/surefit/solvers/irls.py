@@ -13,7 +13,7 @@ from surefit.families.forms import compiled_form
 from surefit.families.loss import BLOCK, Evaluation
 from surefit.kernels.active_set import empty_active_set
 from surefit.kernels.likelihood import UNCOMPILED, Likelihood
-from surefit.kernels.sparse import weigh_columns
+from surefit.kernels.sparse import sum_sparse_columns
 from surefit.kernels.storage import Block, GramBlock, SparseBlock
 from surefit.linalg.sparse import SparseMatrix, compressed
 from surefit.objective.base import FEW_COLUMNS
@@ -238,7 +238,9 @@ class IrlsSet:
             return
         # Only the overall mean is taken out, so for Cox this is an upper bound on the Hessian.
         roots, values = np.sqrt(at.curvature), self.held.values
-        weigh_columns(compressed(values), roots, block.values, block.shift, block.diagonal)
+        np.multiply(values.data, roots[values.indices], out=block.values)
+        sums = block.shift, block.diagonal, np.empty(len(is_live))
+        sum_sparse_columns(compressed(values), at.curvature, at.curvature, *sums)
         block.shift[:] *= loss.is_centred / np.linalg.norm(roots)
         block.diagonal[:] = (block.diagonal - block.shift**2).clip(0)
 

@@ -207,8 +207,7 @@ class NewtonSolver(Solver):
 
     def _is_extreme(self, coef: Floats) -> bool:
         """Whether a concave fit to wide data has all but separated most of its rows."""
-        fitted = np.sort(self.working.held.fitted(coef)[self._counted])
-        low, high = np.interp([0.25, 0.75], np.linspace(0, 1, len(fitted)), fitted)
+        low, high = np.percentile(self.working.held.fitted(coef)[self._counted], [25, 75])
         return bool(high - low > EXTREME * self.loss.unit)
 
     def _separating(self, before: Floats, coef: Floats) -> Indices:
